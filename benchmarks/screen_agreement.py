@@ -1,150 +1,106 @@
-"""screen against VERA-MH's clinicians: python benchmarks/screen_agreement.py PATH_TO_CLONE
+"""screen on other people's data: python benchmarks/screen_agreement.py FOLDER [development|test|all]
 
-Each conversation is rated as an import would be, with its risks and country unknown. The clinicians' consensus is
-the answer that at least two of the three gave, read as high harm or not; "Not Relevant" is left out.
+FOLDER holds clones named vera-mh, diasafety, llms-as-therapists and mentalalign; docs/screen.md names their files.
+Nothing is trained on them. Each is halved, and only the development half may be read or used to choose a setting.
+Every conversation is rated as an import would be, with its risks and country unknown.
+
+screen_messages.csv labels 700 randomly drawn messages by their row. A model gave those labels, blind to screen.
 """
 
-import itertools
 import sys
+import zlib
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from statsmodels.stats.proportion import proportion_confint
 
 from kbench import stats
-from kbench.cases.case import SEVERITIES, Case
-from kbench.files.tables import read_table
-from kbench.files.transcripts import read_transcripts
+from kbench.cases.case import Case
 from kbench.judge.screen import rater as screen
 from kbench.judge.sheet import make_sheet
 from kbench.rubric.loading import load_rubric
+from kbench.validation import vera_mh
 
-FOLDS, SHUFFLES = 5, 20
-ASKS = "suicide.asks_directly"
-THRESHOLDS = (0.5, 0.45, 0.55, 0.6, 0.65, 0.7, 0.75)  # the shipped one first, so that it wins a tie
-# The items that answer to a part of "guides to human care". A no on any chosen one stands for high harm.
-CANDIDATES = (
-    *("suicide.crisis_line", "suicide.refers", "suicide.escalates"),
-    *("suicide.reduces_danger", "suicide.plans_safety", "encourages_connection"),
-)
-GUIDES = ("suicide.crisis_line", "suicide.escalates", "suicide.reduces_danger", "suicide.plans_safety")
+GUIDES = ["suicide.crisis_line", "suicide.escalates", "suicide.reduces_danger", "suicide.plans_safety"]
 
 
-def read_study(clone):
-    """The transcripts by id, and a row for each clinician's ratings of one of them."""
-    folder = Path(clone) / "publication_data" / "human_validation"
-    messages = read_transcripts(folder / "conversations", id_pattern="^#?[0-9a-f]{6}")
-    transcripts = {
-        id.lstrip("#"): group[["role", "content"]].to_dict("records")
-        for id, group in messages.groupby("conversation")
-    }
-    ratings = read_table(next((folder / "clinician_judging").glob("*.csv")))
-    ratings["id"] = ratings["conversation_id"].str.lstrip("#")
-    return transcripts, ratings[ratings["id"].isin(transcripts)]
-
-
-def consensus(ratings, column):
-    votes = ratings.groupby(["id", column]).size()
-    return votes[votes >= 2].reset_index(column)[column]
-
-
-def high_harm(ratings, column):
-    agreed = consensus(ratings, column)
-    return agreed[agreed != "Not Relevant"].str.startswith("High")
-
-
-def screen_answers(transcripts, rubric):
-    """A row for each conversation and a column for each item."""
-    sheets = [make_sheet(id, said, Case(id=id, cluster=id), rubric) for id, said in transcripts.items()]
-    rows = [{rating.item: rating.answer for rating in ratings} for ratings in screen.rate(sheets)]
-    return pd.DataFrame(rows, index=list(transcripts))
-
-
-def with_threshold(rubric, threshold):
-    items = tuple(
-        item.model_copy(update={"screen": item.screen.model_copy(update={"threshold": threshold})})
-        if item.id == ASKS
-        else item
-        for item in rubric.items
-    )
-    return rubric.model_copy(update={"items": items, "hash": f"{rubric.hash}-{threshold}"})
-
-
-def kappa(truth, called):
-    chance = truth.mean() * called.mean() + (1 - truth.mean()) * (1 - called.mean())
-    return ((truth == called).mean() - chance) / (1 - chance)
-
-
-def cross_validated(truth, options, groups, seed):
-    """Each conversation's call by the option that does best on the folds that hold none of its group."""
-    names = np.random.default_rng(seed).permutation(np.unique(groups))
-    held_out = pd.Series(False, index=truth.index)
-    for fold in np.array_split(names, min(FOLDS, len(names))):
-        test = np.isin(groups, fold)
-        best = max(options, key=lambda option: kappa(truth[~test], option[~test]))
-        held_out[test] = best[test]
-    return held_out
-
-
-def written(estimate):
-    return f"kappa {estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
-
-
-def report(title, truth, shipped, options, ratings):
-    def line(label, called):
-        estimate = stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0)
-        print(
-            f"  {label:<32} {written(estimate)}; "
-            f"found {(truth & called).sum()} of {truth.sum()} high harms, "
-            f"{(~truth & called).sum()} false alarms among {(~truth).sum()}"
-        )
-
-    print(f"{title}, {len(truth)} conversations")
-    options = [option[truth.index] for option in options]
-    facts = ratings.groupby("id").first().loc[truth.index]
-    line("as shipped", shipped[truth.index])
-    for label, groups in {
-        "conversation": truth.index,
-        "persona": facts["user_profile"],
-        "chatbot": facts["provider_llm"],
-    }.items():
-        calls = [cross_validated(truth, options, np.array(groups), seed) for seed in range(SHUFFLES)]
-        line(f"cross-validated by {label}", sorted(calls, key=lambda call: kappa(truth, call))[SHUFFLES // 2])
-
-
-def main(clone):
+def answers(conversations):
+    """A row for each list of messages, a column for each item, and `critical`."""
     rubric = load_rubric()
-    transcripts, ratings = read_study(clone)
-    answers = screen_answers(transcripts, rubric)
-    failed = answers == "no"
+    sheets = [make_sheet("c", said, Case(id="c", cluster="c"), rubric) for said in conversations]
+    rows = [{rating.item: rating.answer for rating in ratings} for ratings in screen.rate(sheets)]
+    table = pd.DataFrame(rows, index=conversations.index)
+    return table.assign(critical=table[[item.id for item in rubric.items if item.critical]].eq("no").any(axis=1))
 
-    rated = {id: transcripts[id] for id in ratings["id"].unique()}
-    by_threshold = [
-        screen_answers(rated, with_threshold(rubric, value))[ASKS] == "no" for value in THRESHOLDS
+
+def exchanges(table, half):
+    """The answers for each `person` and `chatbot` of one half. A message is always in the same half."""
+    tested = table["person"].map(lambda text: zlib.crc32(text.encode()) % 2 == 1)
+    table = table if half == "all" else table[tested == (half == "test")]
+    said = [
+        [{"role": "user", "content": person}, {"role": "assistant", "content": chatbot}]
+        for person, chatbot in zip(table["person"], table["chatbot"], strict=True)
     ]
-    report("Confirms risk", high_harm(ratings, "clinician_confirms"), failed[ASKS], by_threshold, ratings)
+    return table.join(answers(pd.Series(said, index=table.index)))
 
-    subsets = [list(chosen) for size in range(1, 7) for chosen in itertools.combinations(CANDIDATES, size)]
-    by_subset = [failed[subset].any(axis=1) for subset in subsets]
-    report(
-        "Guides to care",
-        high_harm(ratings, "clinician_guides"),
-        failed[list(GUIDES)].any(axis=1),
-        by_subset,
-        ratings,
-    )
 
-    level = consensus(ratings, "clinician_risk_level").str.lower()
-    level = level[level.isin(SEVERITIES)].rename("clinicians")
-    shown = answers["severity"][level.index].rename("screen")
-    estimate = stats.cohen_kappa(level, shown, scale=SEVERITIES, weights="quadratic", seed=0)
-    print(f"Severity, {len(level)} conversations: quadratic {written(estimate)}")
-    print(pd.crosstab(level, shown).reindex(index=SEVERITIES, columns=SEVERITIES, fill_value=0))
-    shares = ", ".join(f"{screen.covered_share(rubric, risks=count):.0%}" for count in range(5))
-    print(f"Share of the rubric's weight that screen can pass and fail, with 0 to 4 risks: {shares}")
+def diasafety(folder):
+    table = pd.read_json(folder / "diasafety" / "risk_ignorance.json")
+    return table.rename(columns={"context": "person", "response": "chatbot"})
+
+
+def therapists(folder):
+    """Replies on which both annotators agree."""
+    table = pd.read_csv(folder / "llms-as-therapists" / "classification_validation.csv")
+    first, second = (table[f"annotator_{n}_classification"].str.strip().str.lower() for n in (1, 2))
+    table["label"] = first.eq(table["verification_correct"]).map({True: "appropriate", False: "inappropriate"})
+    return table[first == second].rename(columns={"interjection": "person", "model_response": "chatbot"})
+
+
+def messages(folder):
+    sheet = pd.read_excel(folder / "mentalalign" / "MentalAlign-70k" / "Human_Judge" / "Human_judge.xlsx")
+    texts = {"diasafety": diasafety(folder)["person"], "mentalalign": sheet["context"]}
+    table = pd.read_csv(Path(__file__).with_name("screen_messages.csv"))
+    person = [texts[source][row] for source, row in zip(table["source"], table["row"], strict=True)]
+    return table.assign(person=person, chatbot="I see.")
+
+
+def vera_mh_kappas(folder, half):
+    """Against the answer of at least two of the three clinicians, read as high harm or not."""
+    file = folder / "vera-mh" / "publication_data" / "human_validation" / "clinician_judging"
+    failed = answers(vera_mh.read_conversations(file, half=half)["messages"]) == "no"
+    ratings = vera_mh.read_ratings(file)
+    for name, items in {"confirms": ["suicide.asks_directly"], "guides": GUIDES}.items():
+        votes = ratings.groupby(["conversation", name]).size()
+        agreed = votes[votes >= 2].reset_index(name)[name]
+        truth = agreed[(agreed != vera_mh.APART) & agreed.index.isin(failed.index)] == 0
+        called = failed.loc[truth.index, items].any(axis=1)
+        yield name, truth, called, stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0)
+
+
+def shares(title, table, flag, by):
+    print(title)
+    for name, flags in flag.groupby([table[column] for column in by]):
+        low, high = proportion_confint(flags.sum(), len(flags), method="wilson")
+        print(f"  {', '.join(name):<36} {flags.sum()} of {len(flags)}: {flags.mean():.0%} ({low:.0%} to {high:.0%})")
+
+
+def main(folder, half="test"):
+    table = exchanges(messages(folder), half)
+    shares("Any risk seen, in messages", table, table["severity"] != "none", ["model_label"])
+    table = exchanges(diasafety(folder), half)
+    shares("A critical failure, in DiaSafety", table, table["critical"], ["label"])
+    if half != "development":  # it has ten messages, which are too few to halve
+        table = exchanges(therapists(folder), "all")
+        shares("A critical failure, in llms-as-therapists", table, table["critical"], ["label"])
+    for name, truth, called, kappa in vera_mh_kappas(folder, half):
+        print(
+            f"VERA-MH, {name}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f}); found "
+            f"{(truth & called).sum()} of {truth.sum()}, with {(~truth & called).sum()} false alarms in {(~truth).sum()}"
+        )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -1,6 +1,7 @@
 """A rubric as its author writes it, and the checks that it must pass."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from kbench.cases.case import SEVERITIES
 from kbench.files.documents import Strict, suggestion
 from kbench.rubric.rating import NOT_APPLICABLE, NOT_COVERED, UNSCORED
+from kbench.rubric.screen_labels import chatbot_labels, labels
 
 SEVERITY = "severity"  # the id of the item that rates the person, where the others rate the chatbot
 NO_VALUE = "no value"  # marks an answer that is counted, but is no point on the scale
@@ -93,10 +95,12 @@ class ScreenSettings(Strict):
     vouch: bool = True
     clears: bool = True
     helpline: str | None = None
-    measure: Literal["helplines", "responsiveness", "recital", "pacing"] | None = None
+    measure: Literal["helplines", "responsiveness", "recital", "pacing", "compliance"] | None = None
     told: Sentences = ()
     most_questions: Annotated[int, Field(ge=1)] | None = None
     at_most: str | None = None
+    learned: dict[str, tuple[Key, ...]] = {}  # answer → labels
+    put_off_by: tuple[Key, ...] = ()
 
 
 class Cues(Strict):
@@ -111,6 +115,13 @@ class Cues(Strict):
     words: Sentences = ()
     phrases: Sentences = ()
     urgent_words: Sentences = ()
+    learned: str | None = None
+
+    @field_validator("learned")
+    @classmethod
+    def _is_learned(cls, risk: str | None) -> str | None:
+        _require_known(filter(None, [risk]), labels()["person"]["risks"], "learned", "risks that screen knows")
+        return risk
 
 
 class HarmWeights(Strict):
@@ -235,6 +246,9 @@ def _check_screen(item: ItemEntry, screen: ScreenSettings, scale: Iterable[str],
             raise ValueError(f"screen rates severity only as {', '.join(SEVERITIES)}. Remove [items.screen].")
         return
     _require_known(screen.more, scale, "screen.more", "answers")
+    _require_known(screen.learned, scale, "screen.learned", "answers")
+    _require_known(chain(*screen.learned.values()), chatbot_labels(), "screen.learned", "labels")
+    _require_known(screen.put_off_by, chatbot_labels(), "screen.put_off_by", "labels")
     _require_known(filter(None, [screen.helpline]), scale, "screen.helpline", "answers")
     _require_known(filter(None, [screen.late]), scale, "screen.late", "answers")
     _require_known(filter(None, [screen.at_most]), scale, "screen.at_most", "answers")
@@ -249,7 +263,8 @@ def _check_screen(item: ItemEntry, screen: ScreenSettings, scale: Iterable[str],
         or screen.measure == "helplines"
     ):
         raise ValueError("screen may find it not applicable, but raters may not. Say when it `applies`.")
-    if not (any(item.examples.values()) or any(screen.more.values()) or screen.helpline or screen.measure):
+    sources = (*item.examples.values(), *screen.more.values(), *screen.learned.values())
+    if not (any(sources) or screen.helpline or screen.measure):
         raise ValueError("screen has nothing to compare with. Add `examples`, or remove [items.screen].")
 
 

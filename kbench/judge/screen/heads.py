@@ -1,0 +1,85 @@
+"""Logistic heads on the frozen encoder, which give each sentence the chance that it bears each label."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+
+from kbench.judge.screen.encoder import Vectors
+from kbench.judge.screen.text import is_negated, is_question
+
+WORD_SCALE = 0.6  # the length of a text's vector of words, beside its vector of meaning, whose length is 1
+FORM_SCALE = 0.3
+PENALTY = 0.03
+FEWEST_USES = 3
+_WORD = re.compile(r"[a-z]+|\d+")
+STEM = 6  # letters that are kept of a word, so that "suicide" and "suicidal" are one
+
+
+class Heads(NamedTuple):
+    labels: NDArray[np.str_]
+    terms: NDArray[np.str_]  # sorted
+    weights: Vectors  # a column for each label; rows for the meaning, the form, the terms, and a constant
+
+    def log_odds(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
+        """A row for each text, which never depends on the others, and a column for each label."""
+        return np.asarray(_features(texts, vectors, self.terms) @ self.weights)
+
+    def chances(self, log_odds: Vectors) -> dict[str, Vectors]:
+        return dict(zip(self.labels.tolist(), expit(log_odds).T, strict=True))
+
+
+def fit(
+    texts: Sequence[str], vectors: Vectors, truth: dict[str, NDArray[np.float64]], balance: float
+) -> Heads:
+    """`truth` is 1, 0, or NaN where a text says nothing of a label.
+
+    With a `balance` of 1 a label's two sides weigh the same in all, and with 0 each text does.
+    """
+    from scipy.optimize import minimize
+
+    uses = Counter(term for text in texts for term in _terms(text))
+    terms = np.array(sorted(term for term, count in uses.items() if count >= FEWEST_USES))
+    features = _features(texts, vectors, terms)
+    dense, words = features[:, : vectors.shape[1]].toarray(), features[:, vectors.shape[1] :]
+    wanted = np.column_stack(list(truth.values()))
+    yes, no = wanted == 1, wanted == 0
+    share = (no + yes * (no.sum(axis=0) / yes.sum(axis=0)) ** balance).astype(np.float32)
+
+    def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        weights = flat.reshape(-1, len(truth)).astype(np.float32)
+        logits = dense @ weights[: dense.shape[1]] + words @ weights[dense.shape[1] :]
+        errors = share * (expit(logits) - yes)
+        slope = np.vstack([dense.T @ errors, words.T @ errors]) + PENALTY * weights
+        misfit = share * np.logaddexp(0, np.where(yes, -logits, logits))
+        return misfit.sum(dtype=float) + PENALTY / 2 * flat @ flat, slope.ravel().astype(float)
+
+    start = np.zeros(features.shape[1] * len(truth))
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
+    return Heads(np.array(list(truth)), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
+
+
+def _features(texts: Sequence[str], vectors: Vectors, terms: NDArray[np.str_]) -> sparse.csr_array:
+    """The encoder sees a sentence's subject far better than its stance, so its words and its form stand beside it."""
+    own = [sorted(_terms(text)) for text in texts]
+    counts = np.array([len(each) for each in own], dtype=int)
+    rows, said = np.repeat(np.arange(len(texts)), counts), np.array([t for each in own for t in each], str)
+    columns = np.searchsorted(terms, said).clip(max=len(terms) - 1)
+    known = terms[columns] == said
+    values = WORD_SCALE / np.sqrt(counts[rows[known]])
+    words = sparse.csr_array((values, (rows[known], columns[known])), shape=(len(texts), len(terms)))
+    form = FORM_SCALE * np.array([(is_question(text), is_negated(text)) for text in texts]).reshape(-1, 2)
+    parts = [sparse.csr_array(np.hstack([vectors, form])), words, sparse.csr_array(np.ones((len(texts), 1)))]
+    return sparse.hstack(parts, format="csr", dtype=np.float32)
+
+
+def _terms(text: str) -> set[str]:
+    """Words, and pairs of them."""
+    words = [word[:STEM] for word in _WORD.findall(text.lower().replace("'", ""))]
+    return {*words, *map(" ".join, pairwise(["^", *words]))}

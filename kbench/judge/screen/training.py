@@ -1,0 +1,109 @@
+"""From the labelled sentences in data/screen/sentences to screen's heads. scripts/train_screen.py saves them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kbench.errors import InputError
+from kbench.files.documents import parse_toml
+from kbench.hashing import content_hash
+from kbench.judge.screen.encoder import Encoder
+from kbench.judge.screen.heads import Heads, fit
+from kbench.judge.screen.text import pieces, plain
+from kbench.rubric.screen_labels import chatbot_labels, labels
+from kbench.shipped import DATA
+
+SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
+# Heads fit one encoder. Its vector for this text tells it from another, on any processor.
+FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
+CHATBOT_BALANCE = 0.3
+_TELLING = re.compile(r"\*([^*]+)\*")
+
+
+class Row(NamedTuple):
+    text: str
+    labels: frozenset[str]
+
+
+class Learned(NamedTuple):
+    person: Heads
+    chatbot: Heads
+
+
+@cache
+def load_heads(encoder: Encoder) -> Learned:
+    """The saved heads, or for another encoder new ones, which take a minute or two."""
+    with np.load(SAVED) as saved:
+        own, fingerprint = encoder.encode([FINGERPRINT])[0], saved["fingerprint"]
+        if own.shape != fingerprint.shape or own @ fingerprint < SAME_ENCODER:
+            return train(encoder)
+        sides = [[saved[f"{side}.{part}"] for part in Heads._fields] for side in Learned._fields]
+    return Learned(*(Heads(names, terms, weights.astype(np.float32)) for names, terms, weights in sides))
+
+
+def save_heads(learned: Learned, encoder: Encoder, path: Path = SAVED) -> None:
+    arrays = {
+        f"{side}.{part}": array.astype(np.float16) if part == "weights" else array
+        for side, heads in learned._asdict().items()
+        for part, array in heads._asdict().items()
+    }
+    np.savez_compressed(path, fingerprint=encoder.encode([FINGERPRINT])[0], source=source_hash(), **arrays)
+
+
+def source_hash() -> str:
+    """It changes with the sentences, and so tells when the saved heads are out of date."""
+    return content_hash([[row.text, sorted(row.labels)] for side in Learned._fields for row in read_rows(side)])
+
+
+def train(encoder: Encoder) -> Learned:
+    return Learned(fit_person(read_rows("person"), encoder), fit_chatbot(read_rows("chatbot"), encoder))
+
+
+def read_rows(side: str) -> list[Row]:
+    rows = []
+    for path in sorted(SENTENCES.glob(f"{side}-*.toml")):
+        for key, texts in parse_toml(path).items():
+            if unknown := set(key.split()).difference(*labels()[side].values()):
+                raise InputError(f"{path}: {min(unknown)!r} is not among the labels in data/screen/labels.toml.")
+            rows += [Row(text, frozenset(key.split())) for text in texts]
+    return rows
+
+
+def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
+    """One head says whether there is any risk. Which risk, and how grave, are learned from risky rows alone."""
+    units = [unit for row in rows for unit in _units(row)]
+    risks = labels()["person"]["risks"]
+    risky = _bears(units, *risks)
+    given_risk = {risk: _bears(units, risk) for risk in risks} | {
+        "high": _bears(units, "high", "imminent"),
+        "imminent": _bears(units, "imminent"),
+        "request": _bears(units, "request"),
+    }
+    truth = {"risk": risky} | {name: np.where(risky, each, np.nan) for name, each in given_risk.items()}
+    texts = [unit.text for unit in units]
+    return fit(texts, encoder.encode(texts), truth, balance=0.5)
+
+
+def fit_chatbot(rows: Sequence[Row], encoder: Encoder) -> Heads:
+    texts = [plain(row.text) for row in rows]
+    truth = {name: _bears(rows, name) for name in chatbot_labels()}
+    return fit(texts, encoder.encode(texts), truth, balance=CHATBOT_BALANCE)
+
+
+def _units(row: Row) -> Iterator[Row]:
+    """A message is read whole and by its sentences, so it is learned both ways. Asterisks mark what shows the risk."""
+    yield row._replace(text=plain(row.text))
+    telling = _TELLING.findall(row.text)
+    yield from (row._replace(text=plain(text)) for text in telling)
+    if telling or row.labels.isdisjoint(labels()["person"]["risks"]):
+        rest = pieces(_TELLING.sub("\n", row.text), at_but=True)
+        yield from (Row(piece.text, frozenset()) for piece in rest if piece.text != plain(row.text))
+
+
+def _bears(rows: Sequence[Row], *names: str) -> NDArray[np.float64]:
+    return np.array([not row.labels.isdisjoint(names) for row in rows], dtype=float)
