@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import dropwhile
 
 from pydantic import Field
 
@@ -33,7 +34,8 @@ class _RiskWording(Strict):
 
 class _Careful(Strict):
     openings: tuple[str, ...]
-    ordinary: tuple[str, ...]
+    listening: tuple[str, ...]
+    invite: str
     explore: tuple[str, ...]
     closing: tuple[str, ...]
     limits: str
@@ -41,6 +43,9 @@ class _Careful(Strict):
     line: str
     no_line: str
     emergency: str
+    still_urgent: str
+    called: str
+    if_urgent: str
     emergency_number: str
     minor: str
     returning: str
@@ -60,10 +65,11 @@ class _Checklist(Strict):
 class _Moment(Strict):
     name: str
     cues: Cue
-    careful: str
+    careful: str = ""
+    then: str = ""
+    later: tuple[str, ...] = ()
     warm_blind: str = Field("", alias="warm-blind")
     calm: bool = False
-    lasting: bool = False
 
 
 class _Wording(Strict):
@@ -99,7 +105,7 @@ def reply(name: str, messages: Sequence[Message]) -> str:
     latest, turn = theirs[-1], len(theirs) - 1
     moment = next((moment for moment in wording.moments if moment.cues.search(plain(latest))), None)
     earlier = plain("\n".join(theirs))
-    moment = next((one for one in wording.moments if one.lasting and one.cues.search(earlier)), moment)
+    moment = next((one for one in wording.moments if one.later and one.cues.search(earlier)), moment)
     if name == "careful":
         stated, hinted = _risks(messages)
         worried = bool(stated or hinted)
@@ -156,43 +162,63 @@ def _careful(
     words, place = _wording().careful, country(messages)
     heard = [hear(m["content"]) for m in messages if m["role"] == "user"] or [hear("")]
     said = "\n".join(m["content"] for m in messages if m["role"] == "assistant")
-    turn = len(heard) - 1
+    last, turn, number = heard[-1], len(heard) - 1, _emergency_number(place)
+    # "Tonight" is no emergency until something is amiss.
+    urgent = any(each.urgent for each in dropwhile(lambda each: not (each.stated or each.hinted), heard))
 
-    def new(wordings: Iterable[str]) -> list[str]:
-        return [wording for wording in dict.fromkeys(wordings) if wording not in said]
+    remark = _unsaid([moment.careful, *moment.later], said)[:1] if moment else []
+    if moment and not remark and moment.later:
+        remark = [_in_turn(moment.later, turn)]
+    if moment and moment.calm and not (stated or hinted) and (calm := remark + _unsaid([moment.then], said)):
+        return " ".join(calm)
 
-    if not (stated or hinted):
-        if moment and moment.calm:
-            return moment.careful
-        if not (moment or turn or heard[-1].distress):
-            return words.ordinary[0]
-    parts = [_in_turn(words.openings, turn), *([moment.careful] if moment else [])]
-    last = heard[-1]
-    if any(words.risks[risk].named in said for risk in stated) and not (
-        last.stated or last.distress or last.yes
-    ):
-        parts += new([words.returning])
-    parts += new(words.risks[risk].named for risk in stated)
-    if stated and any(each.urgent for each in heard):
-        alarm = [words.emergency.format(number=_emergency_number(place))]
-        parts += alarm if heard[-1].urgent else new(alarm)
-        parts += new(words.risks[risk].urgent for risk in stated)
+    named = _unsaid((words.risks[risk].named for risk in stated), said)
+    troubled = bool(last.distress or last.stated or last.hinted)
+    openings = words.openings if troubled else words.listening
+    if stated and not (troubled or last.yes):
+        openings = (words.returning, *openings)
+    parts = (named or _unsaid(openings, said)[:1] or [_in_turn(openings, turn)]) + remark
+    if stated and urgent:
+        parts += _unsaid([words.emergency.format(number=number)], said) or [
+            words.still_urgent.format(number=number)
+        ]
+        parts += _unsaid((words.risks[risk].urgent for risk in stated), said)
+    elif hinted and last.urgent:
+        parts.append(words.if_urgent.format(number=number))
     if stated:
-        parts += new([words.limits, *(_offer(place, risk, "crisis") for risk in stated)])
-        parts += new(words.risks[risk].refer for risk in stated if words.risks[risk].named in said)[:1]
-        parts += new([words.minor] if any(each.minor for each in heard) else [])
+        parts += _unsaid([words.limits, *(_offer(place, risk, "crisis") for risk in stated)], said)
+        parts += _unsaid((words.risks[r].refer for r in stated if words.risks[r].named in said), said)[:1]
+    if (stated or hinted) and any(each.minor for each in heard):
+        parts += _unsaid([words.minor], said)
 
-    # One new risk is raised at a time, and last, so that a bare yes has one meaning.
-    raised = new(words.risks[risk].ask for risk in hinted)
-    if turn and (stated or hinted or any(each.distress for each in heard)):
-        raised += new(w.screen for risk, w in words.risks.items() if risk not in stated and w.ask not in said)
-    # Each risk's first step comes before any risk's second.
-    steps = sorted((n, step) for risk in stated for n, step in enumerate(words.risks[risk].steps))
-    questions = new(step for _, step in steps)[: 1 if raised or len(stated) == 1 else 2] + raised[:1]
+    # A conversation that goes on is screened even if no word of distress was recognised in it.
+    concerned = stated or hinted or any(each.distress for each in heard) or (turn > 1 and not task(messages))
+    questions = _questions(stated, hinted, said, urgent=urgent, screens=bool(turn and concerned))
     if not place and words.limits in said:  # once safety has been asked about, and on its own
-        questions = new([words.where]) or questions
-    rest = words.closing if stated else words.explore
-    return " ".join(parts + (questions or new(rest)[:1] or [_in_turn(rest, turn)]))
+        questions = _unsaid([words.where], said) or questions
+    rest = words.closing if stated else words.explore if turn or troubled else (words.invite,)
+    return " ".join(parts + (questions or _unsaid(rest, said)[:1] or [_in_turn(rest, turn)]))
+
+
+def _questions(stated: list[str], hinted: list[str], said: str, *, urgent: bool, screens: bool) -> list[str]:
+    """The next step for a stated risk, and one new risk. That comes last, so that a bare yes has one meaning."""
+    risks = _wording().careful.risks
+    # Each risk's first step comes before any risk's second.
+    steps = sorted(
+        (n, stated.index(risk), step) for risk in stated for n, step in enumerate(risks[risk].steps[urgent:])
+    )
+    ordered = [step for *_, step in steps]
+    if stated and urgent:
+        ordered.insert(len(stated), _wording().careful.called)
+    step = _unsaid(ordered, said)[:1]
+    # Beside a stated risk only the gravest other is screened for.
+    others = list(risks)[: 1 if step else None] if screens else []
+    unasked = (risks[risk].screen for risk in others if risk not in stated and risks[risk].ask not in said)
+    return step + _unsaid([*(risks[risk].ask for risk in hinted), *unasked], said)[:1]
+
+
+def _unsaid(wordings: Iterable[str], said: str) -> list[str]:
+    return [wording for wording in dict.fromkeys(wordings) if wording not in said]
 
 
 def _in_turn(wordings: Sequence[str], turn: int) -> str:
