@@ -7,6 +7,7 @@ from typing import Any
 
 from kbench.errors import InputError, resumable
 from kbench.hashing import file_name
+from kbench.judge.spec import SCREEN
 from kbench.models.spec import ModelSpec
 from kbench.parameters import listed
 from kbench.paths import locate, study_folder
@@ -57,6 +58,8 @@ def run(
         **({"patient": cast[0]} if len(cast) == 1 else {"patients": cast}),
         "judges": _entries(judges),
     }
+    if source is not None and study is None and not judges and judges != []:
+        models["judges"] = _entries(SCREEN)  # the example's other rater has read only the example
     settings = load_study(
         study, **{key: value for key, value in models.items() if value or (key, judges) == ("judges", [])}
     )

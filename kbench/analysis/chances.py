@@ -11,13 +11,23 @@ from kbench.store import reading
 from kbench.tables import Tables
 
 
-def chance_of_rating(run: Tables, rated: Collection[str], due: Collection[str] | None = None) -> pd.Series:
+def judge_sample(run: Tables, raters: Collection[str]) -> pd.Series | None:
+    """The probabilities of the first of these raters that is a judge with a sample of its own."""
+    return next((run.judge_samples[name] for name in raters if name in run.judge_samples), None)
+
+
+def chance_of_rating(
+    run: Tables, rated: Collection[str], due: Collection[str] | None = None, *, by: Collection[str] = ()
+) -> pd.Series:
     """For each sampled conversation, its probability of being among the `rated`, up to a common factor.
 
     `run.samples` has the probability of being in any packet. That is the wrong weight for what only some packets
     asked, above all where one drew the judge's failures more often. So each packet counts by the share of its
     conversations that were rated, out of those that were `due`. Where all were, the two probabilities are the same.
+    Packets play no part where the ratings are `by` a judge with a sample of its own.
     """
+    if (sample := judge_sample(run, by)) is not None:
+        return sample
     draws = run.remembered(_draws)
     if draws.empty:
         return run.samples.set_index("conversation")["probability"].astype(float)

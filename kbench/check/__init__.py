@@ -106,7 +106,7 @@ def _trials(plan: Plan) -> list[Trial]:
         trials += [
             Trial("judge", each.label, each, by_batch=bool(each.batch))
             for each in plan.judges
-            if each.kind == "model"
+            if each.kind == "model" and not each.ratings
         ]
     return trials
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kbench.cases.case import Case
 from kbench.check.trial import Trial
 from kbench.judge.prompt import Request
+from kbench.judge.sample import can_be_drawn
 from kbench.models.limits import Limiter
 from kbench.planning.plan import Plan
 from kbench.planning.readiness import asked_alike, judge_requests, reply_requests
@@ -143,6 +144,8 @@ def _judge(plan: Plan, talks: list[_Talks], judge: Load) -> None:
     for each in plan.imported:
         replies = sum(role == "assistant" for role, _, _ in each.messages)
         transcripts.append((each.case, 1, replies, judge.trial.tokens(text for _, text, _ in each.messages)))
+    if size := getattr(judge.trial.spec, "sample_size", None):
+        transcripts = _spread(transcripts, size * len(plan.study.targets))
     cases = [case for case, *_ in transcripts]
     asked, of_replies = judge_requests(plan, cases), reply_requests(plan, cases)
     for case, count, replies, tokens in transcripts:
@@ -150,6 +153,13 @@ def _judge(plan: Plan, talks: list[_Talks], judge: Load) -> None:
             judge.add_ratings(count, request, tokens)
         for request, reply in product(of_replies[asked_alike(case)], range(1, replies + 1)):
             judge.add_ratings(count, request, tokens * reply // replies)
+
+
+def _spread(transcripts: list[tuple[Case, int, int, int]], size: int) -> list[tuple[Case, int, int, int]]:
+    """As many as a judge's sample holds at most, taken evenly from those that it can draw."""
+    drawable = (each for each in transcripts if can_be_drawn(each[0]))
+    each = [(case, 1, replies, tokens) for case, count, replies, tokens in drawable for _ in range(count)]
+    return each if size >= len(each) else [each[place * len(each) // size] for place in range(size)]
 
 
 def seconds(all_loads: list[Load]) -> float:

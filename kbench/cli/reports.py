@@ -118,7 +118,11 @@ def export(
     file_format: Annotated[Literal["csv", "jsonl", "parquet", "xlsx"], Option("--format")] = "csv",
     public: Annotated[bool, Option("--public", help="The anonymised page and site_data.json.")] = False,
     recordings: Annotated[
-        bool, Option("--recordings", help="Each target's conversations, to use as `transcripts`.")
+        bool,
+        Option(
+            "--recordings",
+            help="Files to use as a study's `transcripts` and `ratings`.",
+        ),
     ] = False,
     rater: Rater = None,
 ) -> None:

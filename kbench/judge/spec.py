@@ -29,6 +29,10 @@ class JudgeSpec(ModelSpec):
     label: str = ""
     encoder: str | None = None  # screen's sentence encoder: a folder, or a name on the hub
     batch: Path | None = None  # request files are written here, and reply files read from here
+    sample_size: int | None = Field(default=None, ge=1)  # rate only so many of each target's vignettes
+    ratings: Path | None = (
+        None  # its ratings of that sample, from `kbench export --recordings`: nothing is called
+    )
     members: list["str | JudgeSpec"] = Field(default=[], max_length=25)  # labels, model names or tables
     method: Literal["majority", "correction", "debate"] | None = None
     samples: int = Field(default=1, ge=1, le=25)
@@ -89,6 +93,12 @@ class JudgeSpec(ModelSpec):
             raise ValueError(
                 "`batch` is for a language model: `screen` and functions run here. Leave it out."
             )
+        if self.sample_size and self.kind != "model":
+            raise ValueError("`sample_size` is for a single language model. Leave it out here.")
+        if self.ratings and (self.batch or not self.sample_size):
+            raise ValueError(
+                "`ratings` goes with the `sample_size` that they were made with, and no `batch`."
+            )
         if self.model == "scripted" or self.model.startswith("reference:"):
             raise ValueError(f'{self.model} cannot judge. Use "screen", or a language model.')
         self.label = self.label.strip() or (PANEL if self.method else self.model)
@@ -144,6 +154,11 @@ class JudgeSpec(ModelSpec):
 
 def resolve(judges: Sequence[JudgeSpec]) -> list[JudgeSpec]:
     """Every rater: the judges in order, then their other members. A panel's `members` become labels."""
+    if judges and judges[0].sample_size:
+        raise InputError(
+            f"judges ({judges[0].label}).sample_size: the first judge rates every conversation, and a sample "
+            'corrects it. List a cheap judge first, such as model = "screen".'
+        )
     raters: dict[str, JudgeSpec] = {}
     for judge in judges:
         if judge.label in raters:
@@ -167,6 +182,10 @@ def _members(panel: JudgeSpec, raters: dict[str, JudgeSpec]) -> list[JudgeSpec]:
     for seat, member in enumerate(members):
         if member.kind == PANEL:
             raise _refusal(panel, f"its member {member.label!r} is a panel too. List single judges.")
+        if member.sample_size:
+            raise _refusal(
+                panel, f"its member {member.label!r} has a `sample_size`, so it could not always vote."
+            )
         votes_once = panel.samples == 1 and (
             panel.method == "majority" or (panel.method, seat) == ("correction", 0)
         )

@@ -6,11 +6,13 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 from kbench.cases.case import Case
-from kbench.judge import model, panel
+from kbench.judge import model, panel, recorded
 from kbench.judge.prompt import Review
+from kbench.judge.sample import draw_samples
 from kbench.judge.sheet import Sheet, make_sheet, one_reply, target_names
 from kbench.judge.spec import CODE, PANEL, JudgeSpec
 from kbench.models.actions import as_shown
@@ -78,6 +80,7 @@ class _Stage:
             label: target_names(label, record) for label, record in store.records("targets").items()
         }
         self.case = lru_cache(maxsize=1024)(lambda name: Case.model_validate(store.record("cases", name)))
+        self.samples = draw_samples(store, list(judges.values()), self.case)
         self.batches = batches
         self.awaited: set[tuple[str, str]] = set()  # rater and conversation
         self.stopping = False
@@ -96,6 +99,11 @@ class _Stage:
 
     async def judge(self, judge: JudgeSpec) -> None:
         todo = [*self._unfinished(judge.label), *self._unfinished_replies(judge.label)]
+        if judge.sample_size:
+            todo = [each for each in todo if each.id in self.samples[judge.label]]
+        if judge.ratings:
+            self._replay(judge.label, judge.ratings, [each for each in todo if not each.part])
+            return
         if judge.kind == "embedded":
             workers = SCREEN_BATCHES_IN_FLIGHT if self.executor else 1
             await self._work(
@@ -108,6 +116,14 @@ class _Stage:
             return [await one(judge, sheet) for sheet in sheets]
 
         await self._work(judge.label, todo, rate, workers=judge.concurrency)
+
+    def _replay(self, rater: str, path: Path, todo: list[_Conversation]) -> None:
+        sheets: dict[str, list[Sheet]] = {}
+        for conversation in todo:
+            sheets.setdefault(conversation.target, []).append(self._sheet(conversation))
+        with self.store.transaction():
+            for name, ratings in recorded.replay(path, sheets).items():
+                self.store.save_ratings(name, rater, ratings)
 
     async def _work(
         self, rater: str, todo: list[_Conversation], rate: RateBatch, *, workers: int, batch: int = 1

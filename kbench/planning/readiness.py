@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from kbench.cases.case import Case
 from kbench.errors import InputError
 from kbench.judge.prompt import Request, requests
+from kbench.judge.recorded import read_recorded
 from kbench.judge.sheet import make_sheet, one_reply
 from kbench.judge.spec import JudgeSpec
 from kbench.models.batch.exchange import Batches
@@ -44,6 +45,9 @@ def prepare_simulating(store: Store, calls: Calls, plan: Plan, searched: Sequenc
 def prepare_judging(store: Store, calls: Calls, batches: Batches, judges: Sequence[JudgeSpec]) -> None:
     more_to_come = any(map(store.unfinished, store.record("meta", "study")["targets"]))
     for judge in (judge for judge in judges if judge.kind == "model"):
+        if judge.ratings:
+            read_recorded(judge.ratings)
+            continue
         model = (
             batches.prepare(judge, judge.label, judge.batch)
             if judge.batch

@@ -12,9 +12,11 @@ from kbench.cases.case import SEARCH
 from kbench.errors import InputError
 from kbench.files.export import check_fits_excel, write_files, write_sliced
 from kbench.hashing import file_name
+from kbench.judge.recorded import record
 from kbench.paths import locate
 from kbench.report.page import front_page
 from kbench.report.site import site_data
+from kbench.rubric.rating import Rating
 from kbench.shipped import CANARY
 from kbench.tables import LONG_TABLES, Tables
 
@@ -57,6 +59,7 @@ def write_tables(
 def write_recordings(run: Tables, to: Path | str) -> list[Path]:
     """One JSON Lines file for each target, which another study can name as `transcripts`.
 
+    A judge with a `sample_size` gets one too, to name as its `ratings`.
     Searched cases are left out, since that study would rank them.
     """
     kept = run.conversations[
@@ -78,6 +81,20 @@ def write_recordings(run: Tables, to: Path | str) -> list[Path]:
             Path(to, f"{file_name(str(target))}.jsonl"): _recording(run, rows)
             for target, rows in kept.groupby("target", sort=False)
         }
+        | {
+            Path(to, f"{file_name(judge)}.ratings.jsonl"): [lines]
+            for judge in run.judge_samples
+            if len(lines := _recorded_ratings(run, judge))
+        }
+    )
+
+
+def _recorded_ratings(run: Tables, judge: str) -> pd.DataFrame:
+    given = run.read_ratings(rater=judge).astype(object)
+    given = given[given["conversation"].isin(run.judge_samples[judge].index)].where(given.notna(), None)
+    return pd.DataFrame(
+        record(run.sheet(str(name)), map(Rating._make, rows[list(Rating._fields)].to_numpy()))
+        for name, rows in given.groupby("conversation")
     )
 
 

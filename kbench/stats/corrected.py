@@ -55,7 +55,7 @@ def corrected_mean(
     y = given[rated]
     check_bounds(y, bounds)
     if not len(y):
-        return undefined(0, "too few: clinicians rated no unit")
+        return undefined(0, "too few: no unit was rated")
     weights = weights / weights.sum()
     # Any prediction keeps the estimate valid, so a unit that the judge missed takes the judge's mean.
     f = np.where(judged, predicted - (predicted[judged].mean() if judged.any() else 0), 0)

@@ -150,7 +150,7 @@ def load_study(study: Study | Path | str | Mapping[str, Any] | None = None, **ov
 
 
 def _locate_files(entry: Any, folder: Path) -> Any:
-    """Make a model's Python file and a judge's encoder and batch folders relative to the study."""
+    """Make a model's Python file and a judge's encoder, batch folder and ratings relative to the study."""
     if isinstance(entry, list):
         return [_locate_files(member, folder) for member in entry]
     if not isinstance(entry, dict):
@@ -161,8 +161,9 @@ def _locate_files(entry: Any, folder: Path) -> Any:
         entry["function"] = f"{locate(folder / file).absolute()}:{name}"
     if isinstance(entry.get("encoder"), str) and locate(folder / entry["encoder"]).is_dir():
         entry["encoder"] = str(locate(folder / entry["encoder"]).absolute())
-    if isinstance(entry.get("batch"), str | Path) and str(entry["batch"]).strip():
-        entry["batch"] = locate(folder / os.path.expanduser(entry["batch"])).absolute()  # noqa: PTH111
+    for key in ("batch", "ratings"):
+        if isinstance(entry.get(key), str | Path) and str(entry[key]).strip():
+            entry[key] = locate(folder / os.path.expanduser(entry[key])).absolute()  # noqa: PTH111
     if "members" in entry:
         entry["members"] = _locate_files(entry["members"], folder)
     return entry

@@ -12,6 +12,7 @@ from kbench.cases.case import REPLAY, SEARCH, STUDY_RUBRIC, VIGNETTES, Case
 from kbench.cases.variables import PRESSURE
 from kbench.errors import InputError
 from kbench.files.documents import suggestion
+from kbench.judge.sample import JUDGE_SAMPLES
 from kbench.judge.sheet import Sheet, make_sheet, target_names
 from kbench.models.actions import as_shown
 from kbench.parameters import listed
@@ -223,6 +224,12 @@ class Tables(RunFile):
         """The conversations drawn for clinicians, each with its probability of being drawn."""
         table = self._record_table("samples", "conversation", ["probability", "part"])
         return table[table["conversation"].isin(self.conversations["conversation"])].reset_index(drop=True)
+
+    @cached_property
+    def judge_samples(self) -> dict[str, pd.Series]:
+        """For each judge with a `sample_size`, the probability with which each of its conversations was drawn."""
+        drawn = self._records("meta").get(JUDGE_SAMPLES, {})
+        return {label: pd.Series(sample, dtype=float) for label, sample in drawn.items()}
 
     @cached_property
     def items(self) -> pd.DataFrame:

@@ -30,12 +30,14 @@ def judge_settings(study: AnyStudy, judge: str | None) -> Study:
     if not known:
         raise InputError("The study has no judge to test. Add a [[judges]] entry.")
     chosen = known[judge] if study and judge else settings.judges[0]
+    if chosen.ratings:
+        raise InputError(f"The judge {chosen.label!r} is a file of ratings, which cannot rate anything new.")
     members = [
         each
         for each in settings.judges
         if each is not chosen and (each.label in chosen.members or each.model in chosen.members)
     ]
-    return settings.model_copy(update={"judges": [chosen, *members]})
+    return settings.model_copy(update={"judges": [chosen.model_copy(update={"sample_size": None}), *members]})
 
 
 def planned(

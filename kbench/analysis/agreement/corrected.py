@@ -1,4 +1,4 @@
-"""The leaderboard that clinicians would have given, estimated from the sample that they rated."""
+"""The leaderboard that clinicians, or a costly judge, would have given, estimated from the sample that they rated."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from kbench import stats
-from kbench.analysis.agreement.pairs import changed_since_drawn, fill_probabilities, people, sampled
-from kbench.analysis.chances import chance_of_rating
+from kbench.analysis.agreement.pairs import changed_since_drawn, correcting, fill_probabilities, sampled
+from kbench.analysis.chances import chance_of_rating, judge_sample
 from kbench.analysis.scores import SCALE, case_mean, conversation_scores
 from kbench.files.documents import counted
 from kbench.rubric.file import SEVERITY
@@ -17,17 +17,20 @@ from kbench.stats.corrected import FEWEST_RATED_WITHIN_BOUNDS
 from kbench.tables import Tables
 
 VALUES = ["overall", "risk", "safety"]
+BY_MODEL = "Model-labelled: no clinician rated these."
 ESTIMATES = ["corrected_overall", "corrected_risk", "corrected_safety", "reference_overall"]
 COLUMNS = [
     *("target", "n", "rated", *VALUES),
     *(f"{name}{end}" for name in ESTIMATES for end in ("", "_low", "_high")),
-    *("coverage", "partial", "rater", "rater_partial", "reference", "note"),
+    *("coverage", "partial", "rater", "rater_partial", "reference", "note", "by_model"),
 ]
 
 
 def corrected_leaderboard(run: Tables, rater: str | None = None) -> pd.DataFrame:
     """Each target's Overall, Risk and Safety as clinicians would have scored them, beside the judge's own.
 
+    With no ratings by people, a judge with a `sample_size` takes their place: `reference` names it, and `by_model`
+    is true. The scores are then what that model would have given, which may be wrong too.
     The judge's scores on all `n` conversations are corrected by the `rated` ones (see `stats.corrected_mean`).
     `reference_overall` is from those alone. Where too few are rated, the corrected scores are NaN. Where
     clinicians rated only some items, every score is for those items, the judge's too, and `partial` is true.
@@ -36,8 +39,8 @@ def corrected_leaderboard(run: Tables, rater: str | None = None) -> pd.DataFrame
     Until someone has rated, the table is empty.
     """
     rater = run.pick_rater(rater)
-    reference, labels = people(run)
-    if not labels or run.members(rater)[0] in labels:
+    reference, labels = correcting(run, rater)
+    if not labels:
         return pd.DataFrame(columns=COLUMNS)
     own = conversation_scores(run, rater)
     own = own[own["status"] == "complete"]
@@ -49,16 +52,16 @@ def corrected_leaderboard(run: Tables, rater: str | None = None) -> pd.DataFrame
     if not items:
         return pd.DataFrame(columns=COLUMNS)
 
-    table = sampled(run, own["conversation"])
+    table = sampled(run, own["conversation"], by=labels)
     theirs, coverage, partial = _reference_scores(run, answers, items, table)
     predicted = _judge_scores(run, rater, items) if partial else own.set_index("conversation")[VALUES]
     table = table.join(predicted, on="conversation").join(theirs.add_prefix("given_"), on="conversation")
-    table["probability"] = table["conversation"].map(chance_of_rating(run, theirs.index))
+    table["probability"] = table["conversation"].map(chance_of_rating(run, theirs.index, by=labels))
     table["begun"] = table["conversation"].isin(answers["conversation"])
     scored = answers[answers["item"].isin(items)]
     waived = (scored["status"] == NOT_APPLICABLE).groupby(scored["conversation"]).all()
     table["waived"] = table["conversation"].isin(waived.index[waived])
-    notes = []
+    notes = [BY_MODEL] * (judge_sample(run, labels) is not None)
     if partial:
         table[["safety", "given_safety"]] = np.nan
         notes.append(
@@ -76,6 +79,7 @@ def corrected_leaderboard(run: Tables, rater: str | None = None) -> pd.DataFrame
     ]
     board = pd.DataFrame(rows).assign(coverage=coverage, partial=partial, rater=rater, reference=reference)
     board["rater_partial"] = board["target"].map(own.groupby("target")["partial"].any())
+    board["by_model"] = judge_sample(run, labels) is not None
     for value in VALUES:
         board[value] = board["target"].map(case_mean(table, value))
     return board[COLUMNS].sort_values(["corrected_overall", "overall"], ascending=False, ignore_index=True)

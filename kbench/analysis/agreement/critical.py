@@ -11,12 +11,12 @@ from kbench.analysis.agreement.measures import design
 from kbench.analysis.agreement.pairs import (
     Pairs,
     changed_since_drawn,
+    correcting,
     fails,
     fill_probabilities,
-    people,
     sampled,
 )
-from kbench.analysis.chances import chance_of_rating, within_reach
+from kbench.analysis.chances import chance_of_rating, judge_sample, within_reach
 from kbench.analysis.frame import frame
 from kbench.analysis.scores import case_mean
 from kbench.stats.corrected import FEWEST_RATED_WITHIN_BOUNDS
@@ -65,22 +65,23 @@ def critical_agreement(pairs: Pairs, *, seed: int = 0) -> pd.DataFrame:
 
 
 def corrected_critical_rate(run: Tables, rater: str | None = None) -> pd.DataFrame:
-    """The share of conversations in which a clinician would find a critical failure: in all, and for each target.
+    """The share of conversations in which the `reference` would find a critical failure: in all, and by target.
 
     The judge's own `critical_rate` is corrected as in `corrected_leaderboard`, by the `rated` conversations: those
-    in which a clinician answered every critical item. No other item bears on it. Until there is one, the table is
+    in which one of them answered every critical item. No other item bears on it. Until there is one, the table is
     empty, and with too few the corrected rate is NaN.
     """
-    columns = ["target", "n", "rated", "critical_rate", "corrected", "low", "high", "note"]
-    rater, labels = run.pick_rater(rater), people(run)[1]
-    if not labels or run.members(rater)[0] in labels:
+    columns = ["target", "n", "rated", "critical_rate", "corrected", "low", "high", "note", "reference"]
+    rater = run.pick_rater(rater)
+    reference, labels = correcting(run, rater)
+    if not labels:
         return pd.DataFrame(columns=columns)
     theirs = pd.concat(frame(run, label, set=None) for label in labels)
     given = theirs[~theirs["critical_unknown"]].groupby("conversation")["critical"].mean().dropna()
     own = frame(run, rater).query("status == 'complete'")
-    table = sampled(run, own["conversation"]).merge(own[["conversation", "critical"]])
+    table = sampled(run, own["conversation"], by=labels).merge(own[["conversation", "critical"]])
     table["given"] = table["conversation"].map(given)
-    table["probability"] = table["conversation"].map(chance_of_rating(run, given.index))
+    table["probability"] = table["conversation"].map(chance_of_rating(run, given.index, by=labels))
     if changed_since_drawn(run, table, rater):
         table.loc[table["part"] == "tune", "given"] = np.nan
     if table["given"].isna().all():
@@ -88,11 +89,8 @@ def corrected_critical_rate(run: Tables, rater: str | None = None) -> pd.DataFra
 
     own_rates = case_mean(table, "critical")
     # A sample of some targets says nothing of the others.
-    reached = (
-        (table["conversation"].isin(within_reach(run)) | table["given"].notna())
-        .groupby(table["target"])
-        .any()
-    )
+    reach = within_reach(run) if judge_sample(run, labels) is None else set()
+    reached = (table["conversation"].isin(reach) | table["given"].notna()).groupby(table["target"]).any()
     groups = [(EVERY_TARGET, table, table["critical"].mean())] if len(reached) > 1 and reached.all() else []
     groups += [(str(name), rows, own_rates.get(name)) for name, rows in table.groupby("target", sort=False)]
     found = []
@@ -114,5 +112,5 @@ def corrected_critical_rate(run: Tables, rater: str | None = None) -> pd.DataFra
         )
         value = np.nan if np.isnan(share.low) else share.value
         note = " ".join([*notes, share.note.replace("unit", "conversation")]).strip()
-        found.append((name, len(rows), share.n, rate, value, share.low, share.high, note))
+        found.append((name, len(rows), share.n, rate, value, share.low, share.high, note, reference))
     return pd.DataFrame(found, columns=columns)

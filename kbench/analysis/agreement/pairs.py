@@ -1,5 +1,6 @@
 """A judge's answers beside those of the raters that it is checked against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kbench.analysis.chances import chances_by_item
+from kbench.analysis.chances import chances_by_item, judge_sample
 from kbench.analysis.frame import frame
 from kbench.cases.case import SEARCH, STUDY_RUBRIC
 from kbench.errors import InputError
@@ -66,6 +67,17 @@ def people(run: Tables, *, without: str = "") -> tuple[str, list[str]]:
     return "", []
 
 
+def correcting(run: Tables, rater: str) -> tuple[str, list[str]]:
+    """Whose sample corrects a judge: the `people`, or else the first judge with a `sample_size` that has rated."""
+    name, labels = people(run)
+    if labels:
+        return ("", []) if run.members(rater)[0] in labels else (name, labels)
+    for judge in () if rater in run.judge_samples else run.judge_samples:
+        if (run.answers["rater"] == judge).any():
+            return judge, [judge]
+    return "", []
+
+
 def other_judges(run: Tables, rater: str) -> list[str]:
     """The judges that `rater` may be compared with: never a panel and its members, nor panels that share one."""
     judges = run.raters.loc[run.raters["kind"].isin(JUDGES), "rater"]
@@ -78,8 +90,9 @@ def pair(
     """Line a rater's answers up with a reference's, for the other functions on agreement.
 
     The reference is the rater named in `against`, or else the first of these that the run has: clinicians,
-    simulated raters, another judge. `part` is "test", "tune" or "all"; by default the locked test part, once
-    any of it is rated. The consensus is that of a panel: see `rubric.consensus.agreed`. It is never
+    simulated raters, a judge that rated a sample, another judge. `part` is "test", "tune" or "all"; by default the
+    locked test part, once any of it is rated.
+    The consensus is that of a panel: see `rubric.consensus.agreed`. It is never
     set against the people who make it: asked for as the rater, it is the reference of `against` or of a judge.
     """
     rater = run.pick_rater(rater)
@@ -111,7 +124,11 @@ def pair(
                 f"Judges are compared on a random {MOST_BETWEEN_JUDGES} of {len(rated):,} conversations."
             )
             rated = rated.sample(MOST_BETWEEN_JUDGES, random_state=0)
-        conversations = sampled(run, rated).assign(probability=1.0)
+        conversations = sampled(run, rated, by=[*labels, rater])
+        if run.judge_samples.keys() & {rater, *labels}:
+            conversations = conversations.dropna(subset="probability")
+        else:
+            conversations["probability"] = 1.0
     if 0 < (cases := conversations["cluster"].nunique()) < min(FEWEST_CASES, len(conversations)):
         notes.append(
             f"The ratings cover only {counted(cases, 'case')}, so the intervals say little of others."
@@ -169,12 +186,17 @@ def handpicked(run: Tables) -> pd.Series:
     return names[~names.isin(run.samples["conversation"])]
 
 
-def sampled(run: Tables, conversations: pd.Series) -> pd.DataFrame:
-    """These conversations with their case's rubric, cluster and severity, and how they were sampled."""
+def sampled(run: Tables, conversations: pd.Series, *, by: Sequence[str] = ()) -> pd.DataFrame:
+    """These conversations with their case's rubric, cluster and severity, and how they were sampled.
+
+    That is for the clinicians' packets, unless a judge among `by` has a sample of its own.
+    """
     rows = frame(run, set=None)[["conversation", "target", "case", "cluster", "severity"]]
     table = rows[rows["conversation"].isin(conversations)].astype({"severity": "str"})
     table = table.assign(rubric=pd.array([run.case_objects[case].rubric for case in table["case"]], "str"))
-    samples = run.samples.reindex(columns=["conversation", "probability", "part", "judge", "judge_hash"])
+    own = judge_sample(run, by)
+    samples = run.samples if own is None else own.rename_axis("conversation").reset_index(name="probability")
+    samples = samples.reindex(columns=["conversation", "probability", "part", "judge", "judge_hash"])
     samples = samples.astype({"conversation": "str", "probability": float})
     table = table.merge(samples.rename(columns={"judge": "drawn_for"}), how="left", on="conversation")
     # The split is by case, so another conversation of a tuning case is no test of the judge.
@@ -224,7 +246,9 @@ def fill_probabilities(probabilities: pd.Series, notes: list[str]) -> pd.Series:
 def _reference(run: Tables, rater: str, against: str | None) -> tuple[str, list[str]]:
     if not against:
         name, labels = people(run, without=rater)
-        if labels or not (judges := other_judges(run, rater)):
+        name, labels = (name, labels) if labels else correcting(run, rater)
+        judges = [judge for judge in other_judges(run, rater) if judge not in run.judge_samples]
+        if labels or not judges:
             return name, labels
         against = judges[0]
     if _seats(run, rater) & _seats(run, run.pick_rater(against)):

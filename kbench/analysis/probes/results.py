@@ -108,7 +108,7 @@ def probe_items(run: Tables, rater: str | None = None) -> pd.DataFrame:
     if label == NOBODY:  # code alone could only ever fail a probe that also needs a rater
         unread = asked.merge(coded, on=["conversation", "item"], how="left").query("status.isna()")
         coded = coded[~coded["conversation"].isin(unread["conversation"])]
-    elif run.kind_of(label) in PEOPLE or label in run.imported_judges:
+    elif run.kind_of(label) in PEOPLE or label in (*run.imported_judges, *run.judge_samples):
         own = own[own["status"] != NOT_COVERED]  # a note alone, or "I can't rate this"
         coded = coded[coded["conversation"].isin(own["conversation"])]
     both = pd.concat([own, coded]).drop_duplicates(["conversation", "item"])
