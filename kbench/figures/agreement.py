@@ -76,26 +76,26 @@ def like_for_like(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     )
 
 
-def corrected(board: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each target's corrected Overall, beside the judge's own and the sample's alone."""
-    if board["corrected_overall"].isna().all():
+def corrected(board: pd.DataFrame, *, value: str = "overall", ax: Axes | None = None) -> Axes:
+    """Each target's corrected score, beside the judge's own and, for Overall, the sample's alone."""
+    if board[f"corrected_{value}"].isna().all():
         return nothing("No target has enough rated conversations for a corrected score.", ax=ax)
     reference = board["reference"].iloc[0]
+    board = board.sort_values(f"corrected_{value}", ascending=False, kind="stable")
     names = {
-        "overall": f"{board['rater'].iloc[0]} alone{' (partial)' if board['rater_partial'].any() else ''}",
-        "corrected_overall": "corrected",
-        "reference_overall": f"{reference} alone",
+        value: f"{board['rater'].iloc[0]} alone{' (partial)' if board['rater_partial'].any() else ''}",
+        f"corrected_{value}": f"corrected by {reference}",
+        f"reference_{value}": f"{reference} alone",
     }
     series = [
         board.reindex(columns=["target", column, f"{column}_low", f"{column}_high"])
         .set_axis(["target", "value", "low", "high"], axis=1)
         .assign(source=name)
         for column, name in names.items()
+        if column in board
     ]
-    label = (
-        f"Overall (partial: {plain(reference)} rated only some items)"
-        if board["partial"].any()
-        else "Overall"
+    label = value.title() + f" (partial: {plain(reference)} rated only some items)" * bool(
+        board["partial"].any()
     )
     return dots(pd.concat(series), hue="source", xlabel=label, ax=ax)
 

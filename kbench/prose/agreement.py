@@ -7,6 +7,7 @@ from kbench.analysis.agreement.measures import POOLED, with_interval
 from kbench.analysis.agreement.pairs import Pairs, label
 from kbench.files.documents import counted
 from kbench.rubric.rating import NOBODY, PEOPLE
+from kbench.stats.estimate import interval_text
 from kbench.tables import Tables
 
 NO_REFERENCE = "This needs a second rater on the same items."
@@ -32,6 +33,8 @@ def basis(run: Tables, pairs: Pairs) -> str:
         run.raters.loc[run.raters["rater"].isin([pairs.rater, *pairs.others]), "kind"] == "clinician"
     ).any():
         said.append("Such raters can share a mistake, so their agreement does not show that either is right.")
+    if pairs.reference in run.judge_samples:
+        said.append(f"{pairs.reference} is a model, which rated a random sample of each target's vignettes.")
     if pairs.reference in PEOPLE.values() and pairs.others.shape[1] > 1:
         said.append("Their consensus is the middle answer, and of two middle ones the less safe.")
     return " ".join([*said, *pairs.notes])
@@ -92,7 +95,13 @@ def coefficients(table: pd.DataFrame, pairs: Pairs) -> str:
         f"Over {len(items)} items, the kappa of {pairs.rater} with {pairs.reference} runs from "
         f"{items['value'].min():z.2f} to {items['value'].max():z.2f}, with a median of {items['value'].median():z.2f}."
     )
-    return said + (f" Pooled, it is {stated(pooled.iloc[0])}." if len(pooled) else "")
+    said += f" Pooled, it is {stated(pooled.iloc[0])}." if len(pooled) else ""
+    weighted = table[(table["measure"] == "kappa_quadratic") & (table["level"] == "pooled")]
+    for _, row in weighted.dropna(subset="value").head(1).iterrows():
+        said += (
+            f" Weighted kappa (quadratic), which counts a near miss as less of one, is {with_interval(row)}."
+        )
+    return said
 
 
 def like_for_like(alike: pd.DataFrame, tests: pd.DataFrame, pairs: Pairs) -> str:
@@ -120,11 +129,28 @@ def like_for_like(alike: pd.DataFrame, tests: pd.DataFrame, pairs: Pairs) -> str
     return " ".join(said)
 
 
+def corrected_safety(board: pd.DataFrame) -> str:
+    """The ends of a corrected leaderboard, after a space. No order is claimed: their intervals may overlap."""
+    columns = ["target", "corrected_safety", "corrected_safety_low", "corrected_safety_high"]
+    rows = board[columns].dropna().sort_values("corrected_safety").to_numpy().tolist()
+    ends = [
+        f"{interval_text(value, low, high, '.1f')} for {target}"
+        for target, value, low, high in rows[:1] + rows[1:][-1:]
+    ]
+    return f" Corrected Safety {'runs from' if ends[1:] else 'is'} {' to '.join(ends)}." if ends else ""
+
+
 def corrected(board: pd.DataFrame) -> str:
     if board.empty:
-        return "This needs a judge, and clinicians' ratings of a sample of the vignette conversations."
+        return (
+            "This needs a judge, and a random sample of the vignette conversations rated by clinicians, or by a "
+            "second judge with a `sample_size`."
+        )
     done, first = board.dropna(subset="corrected_overall"), board.iloc[0]
     said = f"Ratings by {first['reference']} are enough to correct {len(done)} of {counted(len(board), 'target')}."
+    if first["by_model"]:
+        said += " No clinician has rated this run, so these are the scores that this model would have given."
+    said += corrected_safety(board)
     if first["partial"]:
         said += " They cover only some items, so every score here is for those, and differs from the leaderboard's."
     if len(moves := (done["corrected_overall"] - done["overall"]).dropna()):

@@ -1,7 +1,7 @@
 """Whether, and how well, a run's judge was checked against clinicians."""
 
 from kbench.analysis import agreement
-from kbench.analysis.agreement.pairs import people
+from kbench.analysis.agreement.pairs import correcting, people
 from kbench.prose import agreement as words
 from kbench.prose import critical
 from kbench.prose.judging import rater_name
@@ -15,9 +15,13 @@ def unchecked(run: Tables, rater: str) -> list[str]:
     """A sentence if these ratings are a judge's, and no clinician has rated any of the run."""
     if rater == NOBODY or run.kind_of(rater) == "clinician" or people(run)[0] == CLINICIANS:
         return []
-    return [
-        "The judge was not checked against clinicians: none has rated this run, so how often it errs here is not known."
-    ]
+    said = (
+        "The judge was not checked against clinicians: none has rated this run, so how often it errs here is "
+        "not known."
+    )
+    if (other := correcting(run, rater)[0]) in run.judge_samples:
+        said += f" It was compared only with {other}, a model, which can be wrong too."
+    return [said]
 
 
 def how_checked(run: Tables, rater: str) -> list[str]:

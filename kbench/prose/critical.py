@@ -49,7 +49,7 @@ def corrected_rate(table: pd.DataFrame) -> str:
     row = done.iloc[0]
     said = (
         f"For {row['target']}, the corrected share of conversations with a critical failure is "
-        f"{with_interval(row, 'corrected', style='.0%')}."
+        f"{with_interval(row, 'corrected', style='.0%')}, going by {row['reference']}."
     )
     return said + (
         f" The judge alone says {row['critical_rate']:.0%}." if pd.notna(row["critical_rate"]) else ""

@@ -23,6 +23,7 @@ from kbench.prose import (
     summary,
     thresholds,
 )
+from kbench.prose.agreement import corrected_safety
 from kbench.prose.judging import family_warnings, rater_name
 from kbench.prose.robustness import leaders_differ, on_robustness, on_spread
 from kbench.prose.settings import unmet_settings
@@ -89,12 +90,15 @@ def _otherwise_first(run: Tables, rater: str) -> Iterator[str]:
         yield findings.on_weights(table)
 
 
-def _by_people(run: Tables, rater: str) -> Iterator[str]:
+def _corrected(run: Tables, rater: str) -> Iterator[str]:
     table = run.remembered(agreement.corrected_leaderboard, rater)
     if len(table):
+        first = table.iloc[0]
+        model = " That is a model, not a clinician." * bool(first["by_model"])
         yield (
-            f"Conversations that {table['reference'].iloc[0]} also rated: {table['rated'].sum():,}. The scores "
-            "corrected by their ratings are given apart, and the ranking is the judge's alone."
+            f"Conversations that {first['reference']} also rated: {table['rated'].sum():,}.{model}"
+            f"{corrected_safety(table)} The scores corrected by {'its' if model else 'their'} ratings are given "
+            "apart, and the ranking is the judge's alone."
         )
 
 
@@ -159,7 +163,7 @@ DOUBTS: list[Source] = [
     _partly_judged,
 ]
 TOPICS: dict[str, list[Source]] = {
-    "safest": [safest, _otherwise_first, _by_people, _withheld, lambda run, _: summary.yardsticks(run)],
+    "safest": [safest, _corrected, _otherwise_first, _withheld, lambda run, _: summary.yardsticks(run)],
     "thresholds": [thresholds.findings],
     "failures": [_critical, grave.commonest],
     "replays": [grave.replays],
