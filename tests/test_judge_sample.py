@@ -10,6 +10,7 @@ import kbench
 from kbench.analysis import agreement
 from kbench.check import check
 from kbench.errors import InputError
+from kbench.prose import paper
 from kbench.prose.headlines import headlines
 from kbench.report.export import write_recordings
 from kbench.study import load_study
@@ -74,6 +75,7 @@ def test_the_sample_corrects_the_first_judge_and_is_called_a_model(live):
     assert (set(board["reference"]), set(board["rated"])) == ({"costly"}, {10})
     assert set(board["note"]) == {"Model-labelled: no clinician rated these."}
     assert set(live.agreement()["reference"]) == {"costly"}
+    assert "costly, a model and no clinician, also rated" in paper.methods(live)
     said = " ".join(headlines(live)["line"])
     assert "costly also rated: 20. That is a model, not a clinician. Corrected Safety runs from" in said
     assert "not checked against clinicians" in said
@@ -82,7 +84,7 @@ def test_the_sample_corrects_the_first_judge_and_is_called_a_model(live):
 
 def test_packets_change_nothing_until_a_clinician_has_rated_and_then_that_one_corrects(live, tmp_path):
     run = kbench.load(shutil.copytree(live.folder, tmp_path / "run"))
-    run.write_packets(tmp_path / "packets", conversations=12)
+    run.write_packets(to=tmp_path / "packets", conversations=12)
     run.refresh()
     assert run.corrected_leaderboard().equals(live.corrected_leaderboard())
     assert agreement.pair(run).units["conversation"].nunique() == 20
@@ -101,7 +103,7 @@ def test_recorded_ratings_come_back_whole_without_a_call_whatever_the_other_targ
     assert "costly" not in set(run.calls["name"])
     given, before = (each.read_ratings(rater="costly") for each in (run, live.only("dismissive")))
     assert len(given) > 300
-    assert set(map(tuple, given.fillna("").to_numpy())) == set(map(tuple, before.fillna("").to_numpy()))
+    assert sorted(given.to_csv(index=False).split("\n")) == sorted(before.to_csv(index=False).split("\n"))
 
 
 def test_no_rating_is_used_for_a_target_whose_conversations_have_changed(server, ratings, tmp_path, caplog):

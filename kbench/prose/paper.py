@@ -74,6 +74,13 @@ def methods(run: Tables, rater: str | None = None) -> str:
             f"That rater is of the kind {kind}{f' ({name})' if pd.notna(name) else ''}."
             for kind, name in judge[["kind", "model"]].to_numpy()
         ),
+        *(
+            f"{label}, a model and no clinician, also rated a random sample of {counted(count, 'conversation')}, "
+            "with the targets' names masked. The scores here are not corrected by it."
+            for label in run.judge_samples
+            if label != run.pick_rater(rater)
+            and (count := conversation_scores(run, label)["coverage"].count())
+        ),
         "Conversations with no score were left out, not counted as zero. A dimension is the weighted mean of its rated "
         "items, Overall is the mean of the dimensions, and Risk pools the items of "
         f"{listed(rubric.risk_dimensions) or 'no dimension in this rubric'}. "

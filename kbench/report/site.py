@@ -155,6 +155,7 @@ def _corrected(run: Tables, rater: str, public: bool) -> list[dict[str, Any]]:
     table = run.remembered(agreement.corrected_leaderboard, rater).merge(
         failing[["corrected", "low", "high"]].add_prefix("failing_"), on="target", how="left"
     )
+    table = table.sort_values("corrected_safety", ascending=False, kind="stable")
     return _rows(_blanked(table, (table["rated"] < SMALLEST_GROUP) & public, "^reference_"))
 
 

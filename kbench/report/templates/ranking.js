@@ -75,11 +75,12 @@ function drawRanking() {
   drawDuel();
   drawGlance();
   const ofItems = (which) => MEASURES[which].title + (data.corrected.some((row) => row.partial) ? " on the rated items only" : "");
-  const byPeople = (which) => leading(estimate(`${ofItems(which)}, corrected`, `corrected_${which}`, `corrected_${which}_low`, `corrected_${which}_high`, points), { sort: which });
+  const whose = data.corrected[0]?.by_model ? { rater: data.corrected[0].reference } : {};
+  const byPeople = (which) => leading(estimate(`${ofItems(which)}, corrected`, `corrected_${which}`, `corrected_${which}_low`, `corrected_${which}_high`, points), { sort: which, ...whose });
   const byJudge = (which) => leading(number(`${ofItems(which)} by the judge`, which, points, (row) => (row.rater_partial ? "partial" : "")), { sort: which });
   const corrected = [
     target, number("Rated", "rated", count, (row) => `of ${row.n}`),
-    leading(estimate("Critical failures, corrected", "failing_corrected", "failing_low", "failing_high", percent), { failed: "critical" }),
+    leading(estimate("Critical failures, corrected", "failing_corrected", "failing_low", "failing_high", percent), { failed: "critical", ...whose }),
     ...Object.keys(MEASURES).filter((which) => data.corrected.some((row) => row[which] !== null || row[`corrected_${which}`] !== null))
       .flatMap((which) => [byJudge(which), byPeople(which)]),
     text("Note", "note", "wide"),
