@@ -46,7 +46,8 @@ def replay(path: Path, sheets: Mapping[str, list[Sheet]]) -> dict[str, list[Rati
 
     A target gets all of its ratings or none: the conversations that a change spared are no random sample.
     """
-    lines, found = read_recorded(path), {}
+    lines = read_recorded(path)
+    found: dict[str, list[Rating]] = {}
     for target, own in sheets.items():
         known = [sheet for sheet in own if sheet.conversation in lines]
         changed = sum(lines[sheet.conversation].read != _read(sheet) for sheet in known)

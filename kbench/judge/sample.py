@@ -29,7 +29,8 @@ def draw_samples(store: Store, judges: Sequence[JudgeSpec], case: Callable[[str]
 
 def _draw(store: Store, size: int, case: Callable[[str], Case]) -> Sample:
     """The seed alone orders the cases. So targets are compared on the same ones, and a larger size only adds."""
-    seed, sample = store.record("meta", "study")["seed"], {}
+    seed = store.record("meta", "study")["seed"]
+    sample: Sample = {}
     for target in store.records("targets"):
         order = sorted(
             (content_hash(["sample", seed, name, repeat]), content_hash([seed, conversation]), conversation)
