@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import sysconfig
 import tempfile
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]  # as if activated
 os.environ.setdefault("MPLBACKEND", "Agg")
 for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(pool, "1")

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 RESUME = "Nothing is lost: run the cell again to resume."
@@ -55,6 +57,16 @@ class StoppedEarly(_Explained, RuntimeError):
 
     def _render_traceback_(self) -> list[str]:
         return [f"Stopped early. {self} {RESUME}"]
+
+
+def require(package: str) -> Path:
+    """The folder of a dependency that `make run` leaves out, found without importing it."""
+    if (found := find_spec(package)) and found.origin:
+        return Path(found.origin).parent
+    raise InputError(
+        f"This needs {package}, which is not installed: `make run` installs only what the example needs. "
+        "Run `make install`, or install kbench with pip."
+    )
 
 
 @contextmanager

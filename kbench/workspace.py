@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from kbench.errors import require
 from kbench.rubric.loading import NEWEST, VERSIONS
 from kbench.shipped import DATA, NOTEBOOKS
 
@@ -30,6 +33,7 @@ def create(folder: Path) -> str:
 
 def open_lab(folder: Path, options: Sequence[str] = ()) -> None:
     """Become JupyterLab, on the tour. Its Python kernel is this interpreter, whatever else is registered."""
+    require("jupyterlab")
     if not (folder / "notebooks").is_dir():
         print(create(folder).splitlines()[0], flush=True)
     tour = "/tree/notebooks/tour.ipynb" if (folder / "notebooks" / "tour.ipynb").exists() else ""
@@ -44,4 +48,8 @@ def open_lab(folder: Path, options: Sequence[str] = ()) -> None:
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
         *options,
     ]
+    if sys.platform == "win32":  # its exec returns to the prompt at once, and splits arguments at spaces
+        with subprocess.Popen(command) as lab:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches both, and is JupyterLab's to answer
+        sys.exit(lab.returncode)
     os.execv(sys.executable, command)

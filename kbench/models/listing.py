@@ -1,14 +1,13 @@
 """What litellm's bundled list says of a model: prices, its cap, whether it reasons, and when it is retired."""
 
-import importlib.util
 import json
 import sys
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from kbench.errors import require
 from kbench.models.providers import HABITS, by_prefix
 
 CACHE_MINIMUM = 1024  # tokens in the shortest prompt that most models cache
@@ -79,11 +78,7 @@ def _entry(model: str) -> dict[str, Any]:
 @cache
 def _bundled() -> dict[str, Any]:
     """Read as a file, since importing litellm takes seconds."""
-    found = importlib.util.find_spec("litellm")
-    file = (
-        Path(found.origin if found and found.origin else "").parent
-        / "model_prices_and_context_window_backup.json"
-    )
+    file = require("litellm") / "model_prices_and_context_window_backup.json"
     return dict(json.loads(file.read_bytes())) if file.is_file() else {}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from kbench.errors import InputError
+from kbench.errors import InputError, require
 from kbench.models.function import Function, Reference
 from kbench.models.health import Health
 from kbench.models.limits import Limiter
@@ -119,6 +119,8 @@ def build(
     has_key = secrets.add_written(spec) or token
     client: Client
     product, unset_key = None, None
+    if spec.is_remote:
+        require("litellm")  # a model at a url takes its cap and prices from there too
     if spec.route in ("litellm", "function"):
         secrets.add_provider_keys()
     if spec.route == "litellm":

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from platform import python_version
 from typing import Any
 
@@ -95,7 +95,8 @@ def apply_judges(
     store.put("meta", {"study": study, "judges": list(records)})
     trust(store.folder, study["notebooks"], through_edits=True)  # the user has just named them
     if store.record("meta", "created") is None:
-        versions = {"python": python_version(), **{name: version(name) for name in PACKAGES}}
+        installed = [name for name in PACKAGES if any(distributions(name=name))]
+        versions = {"python": python_version(), **{name: version(name) for name in installed}}
         store.put("meta", {"created": datetime.now(UTC).isoformat(timespec="seconds"), "versions": versions})
 
 
