@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from typing import Any
 
 from pydantic import BaseModel
@@ -49,4 +50,5 @@ def unused_fields(value: object) -> dict[Any, Any]:
 def file_name(label: str) -> str:
     """A name that is safe on every file system, and differs between any two labels."""
     plain = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
-    return plain if plain == label else f"{plain}-{content_hash(label)[:6]}".lstrip("-")
+    is_device = sys.platform == "win32" and re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", plain)
+    return plain if plain == label and not is_device else f"{plain}-{content_hash(label)[:6]}".lstrip("-")

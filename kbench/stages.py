@@ -130,7 +130,9 @@ async def _judge(
 
 def _wait_for(work: Coroutine[Any, Any, None]) -> None:
     """Run on a loop and thread of its own, since a notebook's loop is already running. An interrupt cancels it."""
-    loop = asyncio.new_event_loop()
+    thread = ThreadPoolExecutor(1)
+    # On Windows, a loop that is made on the main thread and closed on another leaves signals going to a closed socket.
+    loop = thread.submit(asyncio.new_event_loop).result()
     task = loop.create_task(work)
 
     async def finish() -> None:
@@ -144,7 +146,7 @@ def _wait_for(work: Coroutine[Any, Any, None]) -> None:
         finally:
             gc.unfreeze()
 
-    with ThreadPoolExecutor(1) as thread:
+    with thread:
         done = thread.submit(drive)
         try:
             while not wait([done], INTERRUPT_POLL).done:

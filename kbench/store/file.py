@@ -1,6 +1,7 @@
 """Opening a run's SQLite file: any number of readers, and one writer at a time."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -60,7 +61,9 @@ def _open_to_read(path: Path) -> sqlite3.Connection:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    db = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, timeout=60)
+    # On Windows, a network drive's address has a host, which SQLite takes only as the start of the path.
+    address = re.sub("^file://(?!/)", "file:////", path.resolve().as_uri())
+    db = sqlite3.connect(f"{address}?{mode}", uri=True, timeout=60)
     try:
         if "vfs" in mode:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the journal's index in memory
