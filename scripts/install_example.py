@@ -15,7 +15,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def requirements() -> list[str]:
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     spared = settings["tool"]["kbench"]["not-needed-by-the-example"]
-    return [each for each in settings["project"]["dependencies"] if re.split(r"[^\w-]", each)[0] not in spared]
+    return [
+        each for each in settings["project"]["dependencies"] if re.split(r"[^\w-]", each)[0] not in spared
+    ]
 
 
 if __name__ == "__main__":

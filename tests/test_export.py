@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing, contextmanager
 
@@ -109,6 +110,7 @@ def test_a_run_on_a_full_disk_is_read_whole(run, tmp_path, journal):
     pd.testing.assert_frame_equal(messages, kbench.load(source).messages)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
 def test_a_link_in_the_place_of_a_draft_is_not_followed(tmp_path):
     (tmp_path / ".page.partial").symlink_to(tmp_path / "other")
     write_bytes(b"text", tmp_path / "page")

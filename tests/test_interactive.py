@@ -1,6 +1,7 @@
 """kbench as it is used from a notebook: short calls, short errors, and trying things out."""
 
 import re
+import sys
 
 import nbformat
 import pandas as pd
@@ -42,6 +43,7 @@ def test_advice_is_in_the_callers_terms(tmp_path, capsys):
         kbench.run(source=run, out=run.folder)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 def test_a_kernel_shows_an_error_and_stop_as_one_line(tmp_path):
     stop = f"""import signal, threading, time
 def slow(messages):

@@ -117,6 +117,7 @@ def test_a_named_notebook_runs_where_trust_cannot_be_saved(notebook, executed, t
     assert executed == [notebook]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
 @pytest.mark.parametrize("name", ["figures", "tables/a.csv", ".made", "views/a/notebooks", ".report.lock"])
 def test_a_link_is_written_through_only_once_trusted(received, notebook, executed, tmp_path, name):
     link = received / name
@@ -132,6 +133,7 @@ def test_a_link_is_written_through_only_once_trusted(received, notebook, execute
         assert "made" in list(kbench.make_reports(received)["status"])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
 @pytest.mark.parametrize("name", ["../secret", "ABSOLUTE", "door/secret", "figures/../../secret", 7])
 def test_a_stamp_cannot_have_a_file_outside_read(received, executed, tmp_path, monkeypatch, name):
     secret = tmp_path / "secret"
