@@ -1,7 +1,7 @@
 """What each notebook starts with: checked parameters, its run, and showing and saving in one step."""
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from html import escape
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +36,12 @@ EXPLORED = (
 )
 
 
+@cache
+def _shared_run(folder: str, targets: tuple[str, ...]) -> Run:
+    """The notebooks of a report that share a kernel also share the tables that they have worked out."""
+    return load(folder).only(targets)
+
+
 class Notebook:
     """Create it in the cell after the parameters, as `nb = Notebook("name", globals())`.
 
@@ -66,6 +72,8 @@ class Notebook:
     def run(self) -> Run:
         """The run in `run_dir`, narrowed to `targets`. With no `run_dir`, the built-in example."""
         named = self.parameters["run_dir"] or os.environ.get(DEFAULT_RUN)
+        if named and self._reporting and self.name in CHAIN:
+            return _shared_run(named, tuple(self.parameters["targets"]))
         run = load(named) if named else pipeline.run(out=study_folder() / "reports/example", until="judge")
         return run.only(self.parameters["targets"])
 

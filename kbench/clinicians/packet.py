@@ -27,7 +27,6 @@ from kbench.clinicians.sampling import (
 )
 from kbench.clinicians.timed import asked_items, by_time, draw_by_time
 from kbench.clinicians.timing import ASSUMED, MINUTES_TO_START, duration, minutes_to_rate
-from kbench.clinicians.workbook import form_workbook
 from kbench.errors import InputError, for_caller
 from kbench.files.documents import as_list, counted, validate
 from kbench.files.export import write_bytes

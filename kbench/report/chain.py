@@ -5,11 +5,12 @@ import json
 import logging
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from kbench.hashing import content_hash
@@ -22,6 +23,7 @@ from kbench.trust import REPORT_PLACES
 from kbench.workers import LEAN, SAFE_PATH
 
 if TYPE_CHECKING:
+    from kbench.report.kernel import Kernel
     from kbench.tables import Tables
 
 CHAIN = (
@@ -42,6 +44,8 @@ STAMPS = ".made"
 FRONT_PAGE = "index"
 EXPLORER = "transcripts.html"  # its stamp has the suffix too, which keeps it apart from a notebook's
 REPORTING = "KBENCH_REPORTING"  # tells a kernel which notebook of a report it is running
+# Below this size, starting a kernel costs as much as a notebook. Above it, a shared one would pile up memory.
+SMALL_RUN_BYTES = 100 * 2**20
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,11 @@ def file_stem(name: str) -> str:
 
 def run_notebook(view: View, source: Path, made_from: str) -> Outcome:
     """Execute and render. A failure is reported with its cell, and the page shows what ran before it."""
+    with _kernel(source, view) as kernel:
+        return _run_on(kernel, view, source, made_from)
+
+
+def _run_on(kernel: "Kernel", view: View, source: Path, made_from: str) -> Outcome:
     import nbformat
     from papermill import PapermillExecutionError
 
@@ -123,7 +132,7 @@ def run_notebook(view: View, source: Path, made_from: str) -> Outcome:
     before = _saved(view, names)
     error = ""
     try:
-        _execute(source, executed, view)
+        _execute(source, executed, view, kernel)
     except PapermillExecutionError as failure:
         line = next(iter(failure.source.strip().splitlines()), "")
         error = f"cell {failure.exec_count} ({line}): {failure.ename}: {failure.evalue}"
@@ -142,58 +151,48 @@ def _saved(view: View, names: set[str]) -> dict[Path, int]:
     }
 
 
-def _execute(source: Path, executed: Path, view: View) -> None:
-    import papermill
-    from jupyter_client import AsyncKernelManager
+def _kernel(source: Path, view: View) -> AbstractContextManager["Kernel"]:
+    from kbench.report.kernel import kernel
 
-    from kbench.report.kernel import OwnKernel
-
-    # papermill warns of a parameter that a notebook does not declare; `Notebook` takes these four anyway.
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    manager = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=OwnKernel())
-    # A user's notebook may import its neighbours, unless they are part of the run.
-    imports_neighbours = source.parent != NOTEBOOKS and not source.parent.resolve().is_relative_to(view.run)
-    manager.kernel_spec.env = {
-        SAFE_PATH: "" if imports_neighbours else "1",
+    environment = {
+        SAFE_PATH: "" if _imports_neighbours(source, view) else "1",
         **LEAN,
         QUIET: "1",
         REPORTING: file_stem(source.stem),
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
     }
-    with tempfile.TemporaryDirectory() as sockets:
-        if os.name == "posix":  # kernels that start side by side can race for a TCP port
-            manager.transport, manager.ip = "ipc", f"{sockets}/kernel"
-        try:
-            papermill.execute_notebook(
-                _literal(source),
-                _literal(executed),
-                {
-                    "run_dir": str(view.run),
-                    "rater": view.rater,
-                    "out_dir": str(view.out),
-                    "targets": [*view.targets],
-                },
-                kernel_name="python3",
-                language="python",
-                progress_bar=False,
-                request_save_on_cell_execute=False,
-                km=manager,
-                resources={"metadata": {"path": str(source.parent)}},
-                extra_arguments=[
-                    "--HistoryManager.enabled=False",
-                    f"--IPKernelApp.ignore_cwd={not imports_neighbours}",
-                ],
-            )
-        finally:
-            _stop(manager)
+    # A user's notebook may change anything in its kernel, so only the shipped ones share.
+    is_small = sum(file.stat().st_size for file in view.run.glob("*.sqlite")) < SMALL_RUN_BYTES
+    return kernel(environment, shared_by=view if source.parent == NOTEBOOKS and is_small else None)
 
 
-def _stop(manager: Any) -> None:
-    from jupyter_core.utils import run_sync
+def _imports_neighbours(source: Path, view: View) -> bool:
+    """A user's notebook may, unless they are part of the run."""
+    return source.parent != NOTEBOOKS and not source.parent.resolve().is_relative_to(view.run)
 
-    if manager.has_kernel:
-        run_sync(manager.shutdown_kernel)(now=True)
+
+def _execute(source: Path, executed: Path, view: View, kernel: "Kernel") -> None:
+    import papermill
+
+    # papermill warns of a parameter that a notebook does not declare; `Notebook` takes these four anyway.
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    papermill.execute_notebook(
+        _literal(source),
+        _literal(executed),
+        {"run_dir": str(view.run), "rater": view.rater, "out_dir": str(view.out), "targets": [*view.targets]},
+        kernel_name="python3",
+        language="python",
+        progress_bar=False,
+        request_save_on_cell_execute=False,
+        km=kernel,
+        on_notebook_start=kernel.clear,
+        resources={"metadata": {"path": str(source.parent)}},
+        extra_arguments=[
+            "--HistoryManager.enabled=False",
+            f"--IPKernelApp.ignore_cwd={not _imports_neighbours(source, view)}",
+        ],
+    )
 
 
 def _literal(path: Path) -> str:
@@ -203,7 +202,6 @@ def _literal(path: Path) -> str:
 
 def _page(executed: Path, error: str) -> str:
     import nbformat
-    from nbconvert import HTMLExporter
 
     notebook = nbformat.read(executed, as_version=4)
     # papermill's own error banners give way to the page's.
@@ -213,15 +211,22 @@ def _page(executed: Path, error: str) -> str:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.output_type != "error"]
-    exporter = HTMLExporter(
+    body, _ = _exporter(get_ident()).from_notebook_node(notebook)
+    return render("notebook.html", name=executed.stem, body=body, error=error)
+
+
+@cache
+def _exporter(thread: int) -> Any:
+    """One for each thread, since it compiles its templates once but keeps state while it works."""
+    from nbconvert import HTMLExporter
+
+    return HTMLExporter(
         template_name="basic",
         extra_template_basedirs=[],  # by default the current folder, and a template is code
         exclude_input=True,
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    body, _ = exporter.from_notebook_node(notebook)
-    return render("notebook.html", name=executed.stem, body=body, error=error)
 
 
 def _digests(folder: Path, names: Iterable[str]) -> dict[str, str | None]:

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy  # scipy.stats takes a second, and so is imported on first use
+from scipy import special
 
 from kbench.stats.estimate import TAIL, Codes, Estimate, Floats, mean, undefined
 from kbench.stats.search_conditions import Attributes
@@ -92,7 +93,7 @@ def weak_spots(cases: Attributes, draws: pd.DataFrame) -> pd.DataFrame:
         rate = mean(own["failed"], bounds=(0, 1), weights=_weights(own, own.groupby("round").size()))
         # Cases of a spot that is confirmed already neither support nor hide the next one.
         counts = [np.sum(unexplained & each) for each in (inside & failed, True, failed, inside)]
-        p = min(stats.hypergeom.sf(counts[0] - 1, *counts[1:]) * len(proposed), 1) if counts[0] else 1.0
+        p = min(scipy.stats.hypergeom.sf(counts[0] - 1, *counts[1:]) * len(proposed), 1) if counts[0] else 1.0
         confirmed = bool(p <= TAIL and rate.value > pool_rate(draws).value)
         unexplained &= ~(inside & confirmed)
         share = np.average(inside, weights=pool_weights(draws))

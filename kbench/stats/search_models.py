@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from kbench.stats.estimate import Floats
 from kbench.stats.search_conditions import Attributes, Condition, Flags
@@ -66,7 +67,7 @@ def _effects(met: Flags, harm: Floats, prior: Floats) -> tuple[Floats, Floats]:
     included, fitted = np.zeros((2, EFFECTS, met.shape[1]))
     if len(np.unique(harm)) < 2:
         return fitted[0], included
-    left = special.ndtri(stats.rankdata(harm) / (len(harm) + 1))
+    left = special.ndtri(scipy.stats.rankdata(harm) / (len(harm) + 1))
     left, spread = (left - left.mean()) / left.std(), np.maximum(met.std(axis=0), 1e-9)
     columns = (met - met.mean(axis=0)) / spread
     parts, noise = np.zeros((EFFECTS, len(harm))), 1.0
