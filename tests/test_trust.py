@@ -53,13 +53,14 @@ def executed(monkeypatch):
         paths.append(path)
         return Outcome(view.out, path.stem, "made")
 
-    def write_front_page(view, errors, made_from):
+    def write_front_page(view, errors, made_from, contents):
         stamp(view, "index", made_from, [])
         return Outcome(view.out, "index", "made")
 
     monkeypatch.setattr("kbench.report.chain.CHAIN", ())
     monkeypatch.setattr("kbench.report.batch.workers", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr("kbench.report.batch.run_notebook", run_notebook)
+    monkeypatch.setattr("kbench.report.batch.front_page_contents", lambda view: None)
     monkeypatch.setattr("kbench.report.batch.write_front_page", write_front_page)
     return paths
 

@@ -75,6 +75,10 @@ def score_column(name: str, run: Tables) -> str:
 
 def main_cases(run: Tables, *, private: bool = False) -> pd.DataFrame:
     """The rows of `run.cases` that count towards Risk and Overall: by default the main set, or else the user's own."""
+    return run.remembered(_main_cases, private)
+
+
+def _main_cases(run: Tables, private: bool) -> pd.DataFrame:
     sets = run.design["set"]
     chosen = sets.isin([MAIN, PRIVATE]) & (run.cases["source"] == "private") if private else sets == MAIN
     return run.cases[chosen].astype({"case": "str"})

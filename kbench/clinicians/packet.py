@@ -176,6 +176,10 @@ def make_design(run: Tables, clinicians: int | Sequence[str], **settings: Any) -
 
 def write_forms(forms: Sequence[Form], folder: Path, stem: str) -> list[Path]:
     """A page and a workbook for each form that has something to rate."""
+    from kbench.clinicians.workbook import (
+        form_workbook,  # or every command and notebook would wait for openpyxl
+    )
+
     contents = {}
     for form in forms:
         if form["pages"]:

@@ -9,6 +9,7 @@ from kbench.rubric.rating import NOBODY, PEOPLE
 from kbench.tables import Tables
 
 CLINICIANS = PEOPLE["clinician"]
+KAPPAS = ("kappa", "kappa_quadratic", "kappa_applicable")  # all that the sentence on coefficients reads
 
 
 def unchecked(run: Tables, rater: str) -> list[str]:
@@ -42,5 +43,5 @@ def how_checked(run: Tables, rater: str) -> list[str]:
         else "The judge was not checked on any critical item.",
         words.basis(run, pairs),
         words.blind_spots(agreement.blind_spots(pairs), pairs),
-        words.coefficients(agreement.coefficients(pairs), pairs),
+        words.coefficients(agreement.coefficients(pairs, measures=KAPPAS), pairs),
     ]

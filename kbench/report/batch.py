@@ -18,7 +18,7 @@ from kbench.progress import progress
 from kbench.report.chain import EXPLORER, FRONT_PAGE, Outcome, chain, is_up_to_date, recipe, run_notebook
 from kbench.report.explorer import write_explorer
 from kbench.report.hint import warn_of_new_notebooks
-from kbench.report.page import write_front_page
+from kbench.report.page import Contents, front_page_contents, write_front_page
 from kbench.report.view import View, view_folder
 from kbench.rubric.rating import JUDGES
 from kbench.store import FILE_NAME, locked
@@ -85,6 +85,8 @@ def make_reports(
                 except Exception as error:  # a kernel that died, or a file that is no notebook
                     settle(view, Outcome(view.out, name, "failed", f"{type(error).__name__}: {error}"))
 
+        # One front page would keep the other workers waiting at the end, so its slow part goes first.
+        early: dict[View, Future[Contents]] = {}
         for view, paths in chains.items():
             for path in paths:
                 if not path.is_file():
@@ -94,6 +96,8 @@ def make_reports(
                 ):
                     settle(view, Outcome(view.out, path.stem, "up to date"))
                 else:
+                    if len(chains) == 1 and view.is_small and not early:
+                        early[view] = executor.submit(front_page_contents, view)
                     running[executor.submit(run_notebook, view, path, made_from)] = view, path.stem
         notebooks = list(running)
         for view in chains:  # nothing waits for an explorer, so it is made beside the front page
@@ -109,7 +113,12 @@ def make_reports(
             if fresh and is_up_to_date(view, FRONT_PAGE, made_from):
                 settle(view, Outcome(view.out, FRONT_PAGE, "up to date"))
             else:
-                running[executor.submit(write_front_page, view, errors, made_from)] = view, FRONT_PAGE
+                # Contents that failed are worked out again, to fail as the page's own.
+                contents = early[view].result() if view in early and not early[view].exception() else None
+                running[executor.submit(write_front_page, view, errors, made_from, contents)] = (
+                    view,
+                    FRONT_PAGE,
+                )
         collect(list(running))
     rows = [
         asdict(outcome)

@@ -44,8 +44,6 @@ STAMPS = ".made"
 FRONT_PAGE = "index"
 EXPLORER = "transcripts.html"  # its stamp has the suffix too, which keeps it apart from a notebook's
 REPORTING = "KBENCH_REPORTING"  # tells a kernel which notebook of a report it is running
-# Below this size, starting a kernel costs as much as a notebook. Above it, a shared one would pile up memory.
-SMALL_RUN_BYTES = 100 * 2**20
 
 
 @dataclass(frozen=True)
@@ -163,8 +161,7 @@ def _kernel(source: Path, view: View) -> AbstractContextManager["Kernel"]:
         "OPENBLAS_NUM_THREADS": "1",
     }
     # A user's notebook may change anything in its kernel, so only the shipped ones share.
-    is_small = sum(file.stat().st_size for file in view.run.glob("*.sqlite")) < SMALL_RUN_BYTES
-    return kernel(environment, shared_by=view if source.parent == NOTEBOOKS and is_small else None)
+    return kernel(environment, shared_by=view if source.parent == NOTEBOOKS and view.is_small else None)
 
 
 def _imports_neighbours(source: Path, view: View) -> bool:

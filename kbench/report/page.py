@@ -20,6 +20,8 @@ from kbench.report.view import View
 from kbench.tables import Tables
 from kbench.trust import is_trusted
 
+Contents = tuple[dict[str, Any], dict[str, Any], dict[str, Any]]
+
 
 def front_page(data: dict[str, Any], **private: Any) -> bytes:
     """One file that needs no network. Without `private`, it quotes nobody and points to nothing outside itself."""
@@ -28,11 +30,8 @@ def front_page(data: dict[str, Any], **private: Any) -> bytes:
     return render("index.html", data=data, plotly=get_plotlyjs(), private=private).encode("utf-8")
 
 
-def write_front_page(view: View, errors: dict[str, str], made_from: str) -> Outcome:
-    """`errors` has an entry for each notebook of the chain, which is empty unless it failed."""
-    pages = index, evidence = view.out / "index.html", view.out / "evidence.html"
-    for page in pages:
-        page.unlink(missing_ok=True)  # if this fails, no older page may stand in for it
+def front_page_contents(view: View) -> Contents:
+    """The slow part of both pages, which waits for no notebook."""
     run, rater = view.load(), view.rater
     data, lost = site_data(run, rater), summary.failures(run)
     others = summary.usage(run).query("role != 'target'")
@@ -40,12 +39,23 @@ def write_front_page(view: View, errors: dict[str, str], made_from: str) -> Outc
         **examples.evidenced(run, rater),
         "builds": builds(run),
         "worst": examples.worst(run, rater),
-        "notebooks": [_notebook(view.out, name, error) for name, error in errors.items()],
-        "skipped": _skipped(run, errors),
         "lost": "" if lost.empty else table_html(lost, rows=len(lost)),
         "usage": "" if others.empty else table_html(others, rows=len(others)),
     }
     about = {"setting": setting(run), "checked": how_checked(run, rater), "fingerprint": view.fingerprint}
+    return data, private, about
+
+
+def write_front_page(
+    view: View, errors: dict[str, str], made_from: str, contents: Contents | None = None
+) -> Outcome:
+    """`errors` has an entry for each notebook of the chain, which is empty unless it failed."""
+    pages = index, evidence = view.out / "index.html", view.out / "evidence.html"
+    for page in pages:
+        page.unlink(missing_ok=True)  # if this fails, no older page may stand in for it
+    data, private, about = contents or front_page_contents(view)
+    private["notebooks"] = [_notebook(view.out, name, error) for name, error in errors.items()]
+    private["skipped"] = _skipped(view.load(), errors)
     words = {"percent": percent, "rate_seen": rate_seen, "link": examples.explorer_link}
     write_bytes(
         render("evidence.html", data=data, private=private, **about, **words).encode("utf-8"), evidence

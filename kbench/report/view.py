@@ -9,6 +9,8 @@ from kbench.hashing import file_name
 if TYPE_CHECKING:
     from kbench.tables import Tables
 
+SMALL_RUN_BYTES = 100 * 2**20
+
 
 @dataclass(frozen=True)
 class View:
@@ -17,6 +19,11 @@ class View:
     targets: tuple[str, ...]  # none for all
     out: Path
     fingerprint: str  # of the stored run
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a process can keep the run's tables for later work. For a large run, memory counts for more."""
+        return sum(file.stat().st_size for file in self.run.glob("run.sqlite")) < SMALL_RUN_BYTES
 
     def load(self) -> "Tables":
         from kbench.tables import Tables  # a worker that only waits on a notebook is spared pandas

@@ -1,11 +1,12 @@
 """How well a judge agrees with clinicians, or with other judges."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import pandas as pd
 
 from kbench import stats
-from kbench.analysis.agreement.measures import design, groups, measure_all
+from kbench.analysis.agreement.measures import LABELS, design, groups, measure_all
 from kbench.analysis.agreement.pairs import APART, Pairs, fails, label, other_judges, pair
 from kbench.rubric.rating import JUDGES, NOBODY, NOT_APPLICABLE
 from kbench.tables import Tables
@@ -37,9 +38,9 @@ def agreement(
     return coefficients(pairs, seed=seed)
 
 
-def coefficients(pairs: Pairs, *, seed: int = 0) -> pd.DataFrame:
+def coefficients(pairs: Pairs, *, seed: int = 0, measures: Sequence[str] = tuple(LABELS)) -> pd.DataFrame:
     """The table of `agreement`, for answers that are already paired."""
-    table = measure_all(pairs.shared, pairs.shared[["judge", "consensus"]], seed=seed)
+    table = measure_all(pairs.shared, pairs.shared[["judge", "consensus"]], seed=seed, measures=measures)
     return table.assign(rater=pairs.rater, reference=pairs.reference, basis=" ".join(pairs.notes))
 
 

@@ -1,7 +1,8 @@
 """Every coefficient for a set of ratings: by item, by dimension and pooled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ LABELS = MEASURES | {
     "fleiss_applicable": "Fleiss' where it applies",
     "alpha_applicable": "Alpha where it applies",
 }
+_Pending = dict[str, Callable[[], Estimate]]  # each is resampled only if it is asked for
 
 
 def groups(units: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -64,6 +66,7 @@ def measure_all(
     ordered: bool = True,
     step: float | None = None,
     seed: int = 0,
+    measures: Sequence[str] = tuple(LABELS),
 ) -> pd.DataFrame:
     """A row for each group and measure. `steps` has a column for each rater, and the index of `units`.
 
@@ -81,7 +84,7 @@ def measure_all(
         if ordered:
             found |= _ordered(group, table, values, step, seed)
         shared = {"level": level, "name": name, "conversations": group["conversation"].nunique()}
-        rows += [{**shared, "measure": key, **asdict(found[key])} for key in LABELS if key in found]
+        rows += [{**shared, "measure": key, **asdict(found[key]())} for key in measures if key in found]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -111,21 +114,21 @@ def _places(units: pd.DataFrame, steps: pd.DataFrame) -> tuple[pd.DataFrame, lis
     return pd.DataFrame(np.where(given == APART, APART, given / last[:, None])), scale
 
 
-def _nominal(units: pd.DataFrame, steps: pd.DataFrame, ordered: bool, seed: int) -> dict[str, Estimate]:
+def _nominal(units: pd.DataFrame, steps: pd.DataFrame, ordered: bool, seed: int) -> _Pending:
     table, scale = _places(units, steps)
     options = {**design(units), "seed": seed}
     found = {
-        "raw": stats.raw_agreement(table, **design(units)),
-        "fleiss": stats.fleiss_kappa(table, **options),
-        "alpha": stats.krippendorff_alpha(table, **options),
-        "ac1": stats.gwet_ac(table, scale=scale if ordered else None, apart=APART, **options),
+        "raw": partial(stats.raw_agreement, table, **design(units)),
+        "fleiss": partial(stats.fleiss_kappa, table, **options),
+        "alpha": partial(stats.krippendorff_alpha, table, **options),
+        "ac1": partial(stats.gwet_ac, table, scale=scale if ordered else None, apart=APART, **options),
     }
     if table.shape[1] == 2:
-        found["kappa"] = stats.cohen_kappa(table.iloc[:, 0], table.iloc[:, 1], **options)
+        found["kappa"] = partial(stats.cohen_kappa, table.iloc[:, 0], table.iloc[:, 1], **options)
     return found
 
 
-def _where_it_applies(units: pd.DataFrame, steps: pd.DataFrame, seed: int) -> dict[str, Estimate]:
+def _where_it_applies(units: pd.DataFrame, steps: pd.DataFrame, seed: int) -> _Pending:
     """Agreeing that an item does not apply is easy, and can hide that raters agree on nothing where it does."""
     rated = steps.mask(steps == APART)
     applies = rated.count(axis=1) >= 2
@@ -133,16 +136,16 @@ def _where_it_applies(units: pd.DataFrame, steps: pd.DataFrame, seed: int) -> di
         return {}
     table, options = _places(units[applies], rated[applies])[0], {**design(units[applies]), "seed": seed}
     if table.shape[1] == 2:
-        return {"kappa_applicable": stats.cohen_kappa(table.iloc[:, 0], table.iloc[:, 1], **options)}
+        return {"kappa_applicable": partial(stats.cohen_kappa, table.iloc[:, 0], table.iloc[:, 1], **options)}
     return {
-        "fleiss_applicable": stats.fleiss_kappa(table, **options),
-        "alpha_applicable": stats.krippendorff_alpha(table, **options),
+        "fleiss_applicable": partial(stats.fleiss_kappa, table, **options),
+        "alpha_applicable": partial(stats.krippendorff_alpha, table, **options),
     }
 
 
 def _ordered(
     units: pd.DataFrame, steps: pd.DataFrame, values: Sequence[float] | None, step: float | None, seed: int
-) -> dict[str, Estimate]:
+) -> _Pending:
     table, scale = _places(units, steps)
     if values is not None:
         # Measured from the least, so that no answer lands on APART.
@@ -152,25 +155,29 @@ def _ordered(
     weighted = {"scale": scale, "apart": APART, **options}
     rated = pd.DataFrame(np.where(steps.to_numpy() == APART, np.nan, table))
     found = {
-        "within_one": stats.raw_agreement(
-            table if step else steps, within=(step or 1) + 1e-9, apart=APART, **design(units)
+        "within_one": partial(
+            stats.raw_agreement,
+            table if step else steps,
+            within=(step or 1) + 1e-9,
+            apart=APART,
+            **design(units),
         ),
-        "alpha_ordinal": stats.krippendorff_alpha(rated, level="ordinal", **options),
-        "ac2": stats.gwet_ac(table, weights="quadratic", **weighted),
+        "alpha_ordinal": partial(stats.krippendorff_alpha, rated, level="ordinal", **options),
+        "ac2": partial(stats.gwet_ac, table, weights="quadratic", **weighted),
     }
     if table.shape[1] == 2:
         for weights in ("linear", "quadratic"):
-            found[f"kappa_{weights}"] = stats.cohen_kappa(
-                table.iloc[:, 0], table.iloc[:, 1], weights=weights, **weighted
+            found[f"kappa_{weights}"] = partial(
+                stats.cohen_kappa, table.iloc[:, 0], table.iloc[:, 1], weights=weights, **weighted
             )
         if "gap" in units and units["gap"].notna().any():
-            found["bias"] = stats.mean(units["gap"], **design(units))
+            found["bias"] = partial(stats.mean, units["gap"], **design(units))
     if table.notna().all(axis=None):
-        found["icc"] = stats.icc(rated, **options)
-        found["icc_consistency"] = stats.icc(rated, form="C,1", **options)
+        found["icc"] = partial(stats.icc, rated, **options)
+        found["icc_consistency"] = partial(stats.icc, rated, form="C,1", **options)
     else:
-        found["icc_one_way"] = stats.icc(
-            _usual_count(rated, int(table.count(axis=1).mode()[0])), form="1,1", **options
+        found["icc_one_way"] = partial(
+            stats.icc, _usual_count(rated, int(table.count(axis=1).mode()[0])), form="1,1", **options
         )
     return found
 
