@@ -19,6 +19,7 @@ from kbench.rubric.rating import NOT_COVERED
 from kbench.tables import Tables
 
 _SUMMARY = ["n", "mean", "low", "high"]
+_ANSWERS_AT_ONCE = 25_000
 
 
 def dimensions(run: Tables, rater: str | None = None) -> pd.DataFrame:
@@ -52,8 +53,9 @@ def items(run: Tables, rater: str | None = None) -> pd.DataFrame:
     scores = conversation_scores(run, rater)
     values = item_values(run, rater, scores).dropna()
     coded = scores[DESIGN].assign(**{name: pd.factorize(scores[name])[0] for name in DESIGN[:3]})  # for speed
-    # Item by item, since all answers at once would take hundreds of megabytes.
-    parts = [rows for _, rows in values.groupby("item")] or [values]
+    # Some items at a time, since all answers of a large run would take hundreds of megabytes.
+    together = max(1, _ANSWERS_AT_ONCE // max(len(scores), 1))
+    parts = [rows for _, rows in values.groupby(pd.factorize(values["item"])[0] // together)] or [values]
     longs = (rows.join(coded, on="row") for rows in parts)
     table = pd.concat(stats.rates(long, by=["target", "item"], value="value") for long in longs)
     table = table.sort_values(["target", "item"], ignore_index=True)
