@@ -1,6 +1,6 @@
 """Every coefficient for a set of ratings: by item, by dimension and pooled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ LABELS = MEASURES | {
     "fleiss_applicable": "Fleiss' where it applies",
     "alpha_applicable": "Alpha where it applies",
 }
-_Pending = dict[str, Callable[[], Estimate]]  # each is resampled only if it is asked for
+_Pending = dict[str, partial[Estimate]]  # each is resampled only if it is asked for
 
 
 def groups(units: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
