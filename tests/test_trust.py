@@ -53,13 +53,14 @@ def executed(monkeypatch):
         paths.append(path)
         return Outcome(view.out, path.stem, "made")
 
-    def write_front_page(view, errors, made_from):
+    def write_front_page(view, errors, made_from, contents):
         stamp(view, "index", made_from, [])
         return Outcome(view.out, "index", "made")
 
     monkeypatch.setattr("kbench.report.chain.CHAIN", ())
     monkeypatch.setattr("kbench.report.batch.workers", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr("kbench.report.batch.run_notebook", run_notebook)
+    monkeypatch.setattr("kbench.report.batch.front_page_contents", lambda view: None)
     monkeypatch.setattr("kbench.report.batch.write_front_page", write_front_page)
     return paths
 
@@ -117,6 +118,7 @@ def test_a_named_notebook_runs_where_trust_cannot_be_saved(notebook, executed, t
     assert executed == [notebook]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
 @pytest.mark.parametrize("name", ["figures", "tables/a.csv", ".made", "views/a/notebooks", ".report.lock"])
 def test_a_link_is_written_through_only_once_trusted(received, notebook, executed, tmp_path, name):
     link = received / name
@@ -132,6 +134,7 @@ def test_a_link_is_written_through_only_once_trusted(received, notebook, execute
         assert "made" in list(kbench.make_reports(received)["status"])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
 @pytest.mark.parametrize("name", ["../secret", "ABSOLUTE", "door/secret", "figures/../../secret", 7])
 def test_a_stamp_cannot_have_a_file_outside_read(received, executed, tmp_path, monkeypatch, name):
     secret = tmp_path / "secret"
