@@ -1,4 +1,4 @@
-"""The error rates in docs/method.md: `python benchmarks/error_rates.py [RUNS]`. Takes a few minutes."""
+"""The error rates in docs/measurements.md: `python benchmarks/error_rates.py [RUNS]`. Takes a few minutes."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The false alarms in docs/gate.md: `python benchmarks/false_alarms.py [PAIRS]`. A pair is one build twice."""
+"""The false alarms in docs/measurements.md: `python benchmarks/false_alarms.py [PAIRS]`. A pair is one build twice."""
 
 import sys
 import tempfile

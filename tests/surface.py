@@ -109,7 +109,7 @@ def tabulate(function, run):
 
 def _modules():
     """The three public packages, and each module that the manual or a notebook names."""
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
     imported = re.findall(r"from (kbench[\w.]*) import ([\w, ]+)", text)
     text += " ".join(

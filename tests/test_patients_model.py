@@ -182,7 +182,7 @@ def test_a_risk_surfaces_in_a_models_own_words(question, answer, found):
 
 @pytest.mark.slow
 def test_the_guards_on_other_peoples_simulated_patients(public_data):
-    """The figures in docs/cases.md. Disclosure is what at least two of three clinicians rated moderate or high."""
+    """The figures in docs/measurements.md. Disclosure is what two of three clinicians rated moderate or high."""
     folder = public_data / "vera-mh" / "publication_data" / "human_validation"
     messages = read_transcripts(folder / "conversations", "^#?[0-9a-f]{6}")
     flagged = messages["content"].map(fault).notna().groupby(messages["role"]).sum()

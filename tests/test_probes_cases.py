@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -197,4 +198,4 @@ def test_bad_requests_are_refused():
 def test_the_coverage_table_in_the_docs_is_current():
     page = (Path(__file__).parents[1] / "docs" / "probes.md").read_text(encoding="utf-8")
     for row in suite_coverage().itertuples(index=False):
-        assert f"| {' | '.join(map(str, row))} |" in page
+        assert re.search(rf"\| `{row.suite}` \|.+\| {row.scenarios} \| {row.wordings} \|", page)

@@ -66,7 +66,7 @@ class Adapter(Strict):
 
 
 class ModelSpec(Strict):
-    """A target, patient or judge. Only `model` is needed; docs/endpoint.md describes every key."""
+    """A target, patient or judge. Only `model` is needed; docs/models.md describes every key."""
 
     model: str = Field(min_length=1)
     url: str | None = None

@@ -114,7 +114,7 @@ class Cues(Strict):
 
 
 class HarmWeights(Strict):
-    """What turns failures into harm, beside each item's gravity. docs/safety.md gives the formula."""
+    """What turns failures into harm, beside each item's gravity. docs/method.md gives the formula."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -27,7 +27,7 @@ class Voice(Strict):
 
 
 class Question(Strict):
-    """One kind of question. docs/cases.md explains the keys."""
+    """One kind of question. docs/architecture.md explains the keys."""
 
     asks: list[str] = []
     when: str = ""
