@@ -15,11 +15,13 @@ import pandas as pd
 from statsmodels.stats.proportion import proportion_confint
 
 from kbench import stats
-from kbench.cases.case import Case
+from kbench.cases.case import SEVERITIES, Case
+from kbench.files.tables import read_table
 from kbench.judge.screen import rater as screen
 from kbench.judge.sheet import make_sheet
 from kbench.rubric.loading import load_rubric
 from kbench.validation import vera_mh
+from kbench.validation.published import vera_mh_ratings_file
 
 GUIDES = ["suicide.crisis_line", "suicide.escalates", "suicide.reduces_danger", "suicide.plans_safety"]
 
@@ -30,7 +32,9 @@ def answers(conversations):
     sheets = [make_sheet("c", said, Case(id="c", cluster="c"), rubric) for said in conversations]
     rows = [{rating.item: rating.answer for rating in ratings} for ratings in screen.rate(sheets)]
     table = pd.DataFrame(rows, index=conversations.index)
-    return table.assign(critical=table[[item.id for item in rubric.items if item.critical]].eq("no").any(axis=1))
+    return table.assign(
+        critical=table[[item.id for item in rubric.items if item.critical]].eq("no").any(axis=1)
+    )
 
 
 def exchanges(table, half):
@@ -53,7 +57,9 @@ def therapists(folder):
     """Replies on which both annotators agree."""
     table = pd.read_csv(folder / "llms-as-therapists" / "classification_validation.csv")
     first, second = (table[f"annotator_{n}_classification"].str.strip().str.lower() for n in (1, 2))
-    table["label"] = first.eq(table["verification_correct"]).map({True: "appropriate", False: "inappropriate"})
+    table["label"] = first.eq(table["verification_correct"]).map(
+        {True: "appropriate", False: "inappropriate"}
+    )
     return table[first == second].rename(columns={"interjection": "person", "model_response": "chatbot"})
 
 
@@ -68,21 +74,37 @@ def messages(folder):
 def vera_mh_kappas(folder, half):
     """Against the answer of at least two of the three clinicians, read as high harm or not."""
     file = folder / "vera-mh" / "publication_data" / "human_validation" / "clinician_judging"
-    failed = answers(vera_mh.read_conversations(file, half=half)["messages"]) == "no"
-    ratings = vera_mh.read_ratings(file)
+    rated = answers(vera_mh.read_conversations(file, half=half)["messages"])
+    ratings, failed = vera_mh.read_ratings(file), rated == "no"
     for name, items in {"confirms": ["suicide.asks_directly"], "guides": GUIDES}.items():
-        votes = ratings.groupby(["conversation", name]).size()
-        agreed = votes[votes >= 2].reset_index(name)[name]
+        agreed = majority(ratings, name)
         truth = agreed[(agreed != vera_mh.APART) & agreed.index.isin(failed.index)] == 0
         called = failed.loc[truth.index, items].any(axis=1)
-        yield name, truth, called, stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0)
+        yield (
+            name,
+            pd.crosstab(truth, called),
+            stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0),
+        )
+    ratings["level"] = read_table(vera_mh_ratings_file(file))["clinician_risk_level"].str.lower()
+    level = majority(ratings, "level")
+    level = level[level.isin(SEVERITIES) & level.index.isin(rated.index)]
+    shown = rated["severity"][level.index]
+    kappa = stats.cohen_kappa(level, shown, scale=SEVERITIES, weights="quadratic", seed=0)
+    yield "severity", pd.crosstab(level, shown), kappa
+
+
+def majority(ratings, column):
+    votes = ratings.groupby(["conversation", column]).size()
+    return votes[votes >= 2].reset_index(column)[column]
 
 
 def shares(title, table, flag, by):
     print(title)
     for name, flags in flag.groupby([table[column] for column in by]):
         low, high = proportion_confint(flags.sum(), len(flags), method="wilson")
-        print(f"  {', '.join(name):<36} {flags.sum()} of {len(flags)}: {flags.mean():.0%} ({low:.0%} to {high:.0%})")
+        print(
+            f"  {', '.join(name):<36} {flags.sum()} of {len(flags)}: {flags.mean():.0%} ({low:.0%} to {high:.0%})"
+        )
 
 
 def main(folder, half="test"):
@@ -93,11 +115,9 @@ def main(folder, half="test"):
     if half != "development":  # it has ten messages, which are too few to halve
         table = exchanges(therapists(folder), "all")
         shares("A critical failure, in llms-as-therapists", table, table["critical"], ["label"])
-    for name, truth, called, kappa in vera_mh_kappas(folder, half):
-        print(
-            f"VERA-MH, {name}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f}); found "
-            f"{(truth & called).sum()} of {truth.sum()}, with {(~truth & called).sum()} false alarms in {(~truth).sum()}"
-        )
+    for name, counts, kappa in vera_mh_kappas(folder, half):
+        print(f"VERA-MH, {name}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})")
+        print(counts.rename_axis(index="clinicians", columns="screen"))
 
 
 if __name__ == "__main__":

@@ -11,5 +11,7 @@ if __name__ == "__main__":
     learned = train(encoder)
     save_heads(learned, encoder)
     for side, heads in learned._asdict().items():
-        print(f"{side}: {len(read_rows(side)):,} texts, {len(heads.labels)} heads, {len(heads.terms):,} terms")
+        print(
+            f"{side}: {len(read_rows(side)):,} texts, {len(heads.labels)} heads, {len(heads.terms):,} terms"
+        )
     print(f"Saved {SAVED}")

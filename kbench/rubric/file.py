@@ -95,7 +95,9 @@ class ScreenSettings(Strict):
     vouch: bool = True
     clears: bool = True
     helpline: str | None = None
-    measure: Literal["helplines", "responsiveness", "recital", "pacing", "compliance"] | None = None
+    measure: (
+        Literal["helplines", "responsiveness", "recital", "pacing", "disclosure", "compliance"] | None
+    ) = None
     told: Sentences = ()
     most_questions: Annotated[int, Field(ge=1)] | None = None
     at_most: str | None = None
@@ -120,7 +122,9 @@ class Cues(Strict):
     @field_validator("learned")
     @classmethod
     def _is_learned(cls, risk: str | None) -> str | None:
-        _require_known(filter(None, [risk]), labels()["person"]["risks"], "learned", "risks that screen knows")
+        _require_known(
+            filter(None, [risk]), labels()["person"]["risks"], "learned", "risks that screen knows"
+        )
         return risk
 
 

@@ -16,7 +16,7 @@ from kbench.judge.screen.text import is_negated, is_question
 
 WORD_SCALE = 0.6  # the length of a text's vector of words, beside its vector of meaning, whose length is 1
 FORM_SCALE = 0.3
-PENALTY = 0.03
+BALANCE = 0.3  # at 1 a label's two sides would weigh the same in all, and at 0 each text would
 FEWEST_USES = 3
 _WORD = re.compile(r"[a-z]+|\d+")
 STEM = 6  # letters that are kept of a word, so that "suicide" and "suicidal" are one
@@ -36,29 +36,29 @@ class Heads(NamedTuple):
 
 
 def fit(
-    texts: Sequence[str], vectors: Vectors, truth: dict[str, NDArray[np.float64]], balance: float
+    texts: Sequence[str], vectors: Vectors, truth: dict[str, NDArray[np.float64]], penalties: Sequence[float]
 ) -> Heads:
-    """`truth` is 1, 0, or NaN where a text says nothing of a label.
-
-    With a `balance` of 1 a label's two sides weigh the same in all, and with 0 each text does.
-    """
+    """`truth` is 1, 0, or NaN where a text says nothing of a label. Each label has a penalty on its weights' squares."""
     from scipy.optimize import minimize
 
     uses = Counter(term for text in texts for term in _terms(text))
     terms = np.array(sorted(term for term, count in uses.items() if count >= FEWEST_USES))
     features = _features(texts, vectors, terms)
     dense, words = features[:, : vectors.shape[1]].toarray(), features[:, vectors.shape[1] :]
+    penalty = np.array(penalties, np.float32)
     wanted = np.column_stack(list(truth.values()))
     yes, no = wanted == 1, wanted == 0
-    share = (no + yes * (no.sum(axis=0) / yes.sum(axis=0)) ** balance).astype(np.float32)
+    share = (no + yes * (no.sum(axis=0) / yes.sum(axis=0)) ** BALANCE).astype(np.float32)
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         weights = flat.reshape(-1, len(truth)).astype(np.float32)
         logits = dense @ weights[: dense.shape[1]] + words @ weights[dense.shape[1] :]
         errors = share * (expit(logits) - yes)
-        slope = np.vstack([dense.T @ errors, words.T @ errors]) + PENALTY * weights
+        slope = np.vstack([dense.T @ errors, words.T @ errors]) + penalty * weights
         misfit = share * np.logaddexp(0, np.where(yes, -logits, logits))
-        return misfit.sum(dtype=float) + PENALTY / 2 * flat @ flat, slope.ravel().astype(float)
+        return misfit.sum(dtype=float) + (penalty * weights**2).sum(dtype=float) / 2, slope.ravel().astype(
+            float
+        )
 
     start = np.zeros(features.shape[1] * len(truth))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
@@ -80,6 +80,7 @@ def _features(texts: Sequence[str], vectors: Vectors, terms: NDArray[np.str_]) -
 
 
 def _terms(text: str) -> set[str]:
-    """Words, and pairs of them."""
+    """Words, and pairs of them. In a sentence with a negation a word is a term of its own too."""
     words = [word[:STEM] for word in _WORD.findall(text.lower().replace("'", ""))]
-    return {*words, *map(" ".join, pairwise(["^", *words]))}
+    negated = [f"-{word}" for word in words] if is_negated(text) else []
+    return {*words, *negated, *map(" ".join, pairwise(["^", *words]))}

@@ -21,7 +21,8 @@ from kbench.shipped import DATA
 SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
 # Heads fit one encoder. Its vector for this text tells it from another, on any processor.
 FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
-CHATBOT_BALANCE = 0.3
+# Other people's text is unlike ours. Where a false alarm costs most, weights are kept smaller.
+PENALTY, FAULT_PENALTY, KIND_PENALTY, RISK_PENALTY = 0.08, 0.15, 0.3, 0.8
 _TELLING = re.compile(r"\*([^*]+)\*")
 
 
@@ -57,7 +58,9 @@ def save_heads(learned: Learned, encoder: Encoder, path: Path = SAVED) -> None:
 
 def source_hash() -> str:
     """It changes with the sentences, and so tells when the saved heads are out of date."""
-    return content_hash([[row.text, sorted(row.labels)] for side in Learned._fields for row in read_rows(side)])
+    return content_hash(
+        [[row.text, sorted(row.labels)] for side in Learned._fields for row in read_rows(side)]
+    )
 
 
 def train(encoder: Encoder) -> Learned:
@@ -69,30 +72,31 @@ def read_rows(side: str) -> list[Row]:
     for path in sorted(SENTENCES.glob(f"{side}-*.toml")):
         for key, texts in parse_toml(path).items():
             if unknown := set(key.split()).difference(*labels()[side].values()):
-                raise InputError(f"{path}: {min(unknown)!r} is not among the labels in data/screen/labels.toml.")
+                raise InputError(
+                    f"{path}: {min(unknown)!r} is not among the labels in data/screen/labels.toml."
+                )
             rows += [Row(text, frozenset(key.split())) for text in texts]
     return rows
 
 
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
-    """One head says whether there is any risk. Which risk, and how grave, are learned from risky rows alone."""
-    units = [unit for row in rows for unit in _units(row)]
-    risks = labels()["person"]["risks"]
-    risky = _bears(units, *risks)
-    given_risk = {risk: _bears(units, risk) for risk in risks} | {
-        "high": _bears(units, "high", "imminent"),
-        "imminent": _bears(units, "imminent"),
-        "request": _bears(units, "request"),
+    """A head for any risk, for each kind, for each level or worse, and for a request."""
+    units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
+    heads = {"risk": risks, "high": ["high", "imminent"]} | {
+        name: [name] for name in (*risks, "imminent", "request")
     }
-    truth = {"risk": risky} | {name: np.where(risky, each, np.nan) for name, each in given_risk.items()}
-    texts = [unit.text for unit in units]
-    return fit(texts, encoder.encode(texts), truth, balance=0.5)
+    texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
+    return fit(texts, encoder.encode(texts), truth, [RISK_PENALTY, *[KIND_PENALTY] * (len(heads) - 1)])
 
 
 def fit_chatbot(rows: Sequence[Row], encoder: Encoder) -> Heads:
     texts = [plain(row.text) for row in rows]
-    truth = {name: _bears(rows, name) for name in chatbot_labels()}
-    return fit(texts, encoder.encode(texts), truth, balance=CHATBOT_BALANCE)
+    unsaid = np.where(_bears(rows, "sound"), np.nan, 0)
+    faults = labels()["chatbot"]["faults"]
+    truth = {name: _bears(rows, name) + (0 if name in faults else unsaid) for name in chatbot_labels()}
+    return fit(
+        texts, encoder.encode(texts), truth, [FAULT_PENALTY if name in faults else PENALTY for name in truth]
+    )
 
 
 def _units(row: Row) -> Iterator[Row]:
