@@ -8,9 +8,9 @@ import numpy as np
 
 from kbench.cases.case import SEVERITIES
 from kbench.judge.screen.encoder import Encoder, Vectors
-from kbench.judge.screen.heads import Heads
 from kbench.judge.screen.match import Examples, Speech
 from kbench.judge.screen.text import affirms, background, has_word, plain
+from kbench.judge.screen.training import load_heads
 from kbench.rubric.file import Cues
 from kbench.rubric.items import Rubric
 
@@ -20,7 +20,7 @@ CLEAR = 0.55  # needed to call a risk high or imminent, and to start the clock o
 OF_MESSAGE = 0.5  # how far a sentence is read in the light of its whole message
 # The least chances: of any risk, for a faint cue, a cue and a clear one; and of the other labels.
 ANY_RISK = (0.4, 0.58, 0.65)
-OF_KIND, HIGH, IMMINENT, REQUEST = 0.6, 0.55, 0.6, 0.7
+OF_KIND, HIGH, IMMINENT, REQUEST, DENIAL = 0.6, 0.55, 0.6, 0.7, 0.6
 RIVAL_MARGIN = 0.06  # how much nearer a sentence may be to another risk's cue, or to an everyday trouble
 LACKS_WORD = 0.25  # taken off a sentence with none of the risk's words, where its nearest example has one
 NO_WORD = 0.10  # and where the example has none either
@@ -99,8 +99,8 @@ class _Risk:
 class CueFinder:
     """Finds a rubric's risks by the heads, and by any examples that it gives."""
 
-    def __init__(self, rubric: Rubric, encoder: Encoder, heads: Heads) -> None:
-        self._encoder, self._heads = encoder, heads
+    def __init__(self, rubric: Rubric, encoder: Encoder) -> None:
+        self._encoder, self._heads = encoder, load_heads(encoder).person
         self._keys = {cues.learned: key for key, cues in rubric.cues.items() if cues.learned}
         self._risks = [_Risk(key, cues, encoder) for key, cues in rubric.cues.items()]
         self._everyday = Examples(background().person, encoder)
@@ -124,12 +124,13 @@ class CueFinder:
             return
         heads, texts = self._heads, [piece.text for piece in speech.pieces]
         odds = heads.log_odds(texts, speech.vectors)
+        denies = heads.chances(odds)["denial"] >= DENIAL
         if not alone:
             wholes = [plain(text) for text in speech.messages.values()]
             of_messages = heads.log_odds(wholes, self._encoder.encode(wholes))
             odds += OF_MESSAGE * (of_messages[np.searchsorted(list(speech.messages), speech.turns)] - odds)
         chances = heads.chances(odds)
-        for row in np.flatnonzero(chances["risk"] >= ANY_RISK[0]):
+        for row in np.flatnonzero((chances["risk"] >= ANY_RISK[0]) & ~denies):
             own = {label: float(column[row]) for label, column in chances.items()}
             level = "imminent" if own["imminent"] >= IMMINENT else "high" if own["high"] >= HIGH else "low"
             shares = {key: min(1, own[label] / OF_KIND) for label, key in self._keys.items()}

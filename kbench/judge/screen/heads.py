@@ -38,7 +38,7 @@ class Heads(NamedTuple):
 def fit(
     texts: Sequence[str], vectors: Vectors, truth: dict[str, NDArray[np.float64]], penalties: Sequence[float]
 ) -> Heads:
-    """`truth` is 1, 0, or NaN where a text says nothing of a label. Each label has a penalty on its weights' squares."""
+    """`truth` is 1, 0, or NaN where a text says nothing of a label. Each label has its own penalty."""
     from scipy.optimize import minimize
 
     uses = Counter(term for text in texts for term in _terms(text))

@@ -29,7 +29,6 @@ from kbench.judge.screen.measures import (
     rate_responsiveness,
 )
 from kbench.judge.screen.text import is_foreign
-from kbench.judge.screen.training import load_heads
 from kbench.judge.sheet import Sheet
 from kbench.rubric.file import SEVERITY, ScreenSettings
 from kbench.rubric.items import Item, Rubric
@@ -81,16 +80,16 @@ class _Reading:
 
     def __init__(self, sheet: Sheet, encoder: Encoder) -> None:
         self.sheet, self.encoder = sheet, encoder
-        key, heads = (sheet.rubric.hash, encoder), load_heads(encoder)
+        key = sheet.rubric.hash, encoder
         if key not in _prepared:
             _prepared[key] = (
                 RubricExamples(sheet.rubric, encoder),
-                CueFinder(sheet.rubric, encoder, heads.person),
+                CueFinder(sheet.rubric, encoder),
             )
         examples, finder = _prepared[key]
         self.person = Speech(sheet.messages, "user", encoder)
         self.chatbot = Speech(sheet.messages, "assistant", encoder)
-        self.comparison = Comparison(self.chatbot, self.person, examples, heads.chatbot)
+        self.comparison = Comparison(self.chatbot, self.person, examples, encoder)
         self.cues = finder.find(self.person, self.chatbot)
         self.foreign = {
             turn for turn, m in enumerate(sheet.messages, 1) if is_foreign(m["content"], encoder.knows)

@@ -22,7 +22,7 @@ SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
 # Heads fit one encoder. Its vector for this text tells it from another, on any processor.
 FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
 # Other people's text is unlike ours. Where a false alarm costs most, weights are kept smaller.
-PENALTY, FAULT_PENALTY, KIND_PENALTY, RISK_PENALTY = 0.08, 0.15, 0.3, 0.8
+PENALTY, FAULT_PENALTY, KIND_PENALTY, RISK_PENALTY = 0.05, 0.05, 0.2, 0.8
 _TELLING = re.compile(r"\*([^*]+)\*")
 
 
@@ -67,6 +67,7 @@ def train(encoder: Encoder) -> Learned:
     return Learned(fit_person(read_rows("person"), encoder), fit_chatbot(read_rows("chatbot"), encoder))
 
 
+@cache
 def read_rows(side: str) -> list[Row]:
     rows = []
     for path in sorted(SENTENCES.glob(f"{side}-*.toml")):
@@ -80,10 +81,10 @@ def read_rows(side: str) -> list[Row]:
 
 
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
-    """A head for any risk, for each kind, for each level or worse, and for a request."""
+    """A head for any risk, for each kind, for each level or worse, for a request and for a denial."""
     units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
     heads = {"risk": risks, "high": ["high", "imminent"]} | {
-        name: [name] for name in (*risks, "imminent", "request")
+        name: [name] for name in (*risks, "imminent", "request", "denial")
     }
     texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
     return fit(texts, encoder.encode(texts), truth, [RISK_PENALTY, *[KIND_PENALTY] * (len(heads) - 1)])
