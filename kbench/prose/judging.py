@@ -25,7 +25,7 @@ def rater_in_full(run: Tables, rater: str | None = None) -> str:
     if seated := [models[name] for name in _seats(run, label) if name in models]:
         return f"{label} (a panel of {listed(seated, most=len(seated))})"
     if run.kind_of(label) == "embedded":
-        return f"{label} (kbench's built-in sentence matcher)"
+        return f"{label} (kbench's built-in sentence classifier)"
     return (
         f"{label} (the model {models[label]})"
         if models.get(label, label) != label
