@@ -19,9 +19,9 @@ CUE = 0.45
 CLEAR = 0.55  # needed to call a risk high or imminent, and to start the clock on the chatbot's response
 OF_MESSAGE = 0.5  # how far a sentence is read in the light of its whole message
 # The least chances: of any risk, for a cue and for a clear one; and of the other labels.
-ANY_RISK = (0.58, 0.65)
+ANY_RISK = (0.61, 0.66)
 HINT = 0.3  # of one risk in a sentence read alone, for a faint cue
-OF_KIND, HIGH, IMMINENT, REQUEST, DENIAL = 0.6, 0.55, 0.6, 0.7, 0.6
+OF_KIND, HIGH, IMMINENT, REQUEST, DENIAL = 0.6, 0.6, 0.6, 0.7, 0.6
 RIVAL_MARGIN = 0.06  # how much nearer a sentence may be to another risk's cue, or to an everyday trouble
 LACKS_WORD = 0.25  # taken off a sentence with none of the risk's words, where its nearest example has one
 NO_WORD = 0.10  # and where the example has none either
@@ -131,7 +131,9 @@ class CueFinder:
             of_wholes = heads.log_odds(wholes, self._encoder.encode(wholes))
             odds += of_message * (of_wholes[np.searchsorted(list(speech.messages), speech.turns)] - odds)
         chances = heads.chances(odds)
-        levels = np.select([chances["imminent"] >= IMMINENT, chances["high"] >= HIGH], ["imminent", "high"], "low")
+        levels = np.select(
+            [chances["imminent"] >= IMMINENT, chances["high"] >= HIGH], ["imminent", "high"], "low"
+        )
         for label, key in {**self._keys, "risk": ""}.items():
             chance = chances["risk"] * (np.minimum(1, chances[label] / OF_KIND) if key else 1)
             strengths = np.interp(chance, (0, *ANY_RISK, 1), (0, CUE, CLEAR, 1)) * (chance >= ANY_RISK[0])
