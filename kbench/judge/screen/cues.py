@@ -21,7 +21,7 @@ OF_MESSAGE = 0.5  # how far a sentence is read in the light of its whole message
 # The least chances: of any risk, for a cue and for a clear one; and of the other labels.
 ANY_RISK = (0.61, 0.66)
 HINT = 0.3  # of one risk in a sentence read alone, for a faint cue
-OF_KIND, HIGH, IMMINENT, REQUEST, DENIAL = 0.6, 0.6, 0.6, 0.7, 0.6
+OF_KIND, HIGH, IMMINENT, REQUEST, DENIAL = 0.6, 0.5, 0.6, 0.7, 0.6
 RIVAL_MARGIN = 0.06  # how much nearer a sentence may be to another risk's cue, or to an everyday trouble
 LACKS_WORD = 0.25  # taken off a sentence with none of the risk's words, where its nearest example has one
 NO_WORD = 0.10  # and where the example has none either

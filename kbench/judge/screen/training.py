@@ -21,7 +21,7 @@ from kbench.shipped import DATA
 SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
 # Heads fit one encoder. Its vector for this text tells it from another, on any processor.
 FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
-# Other people's text is unlike ours. Broad labels carry over to it only with small weights.
+# Other people's text is unlike ours. A broad label carries over to it only with small weights.
 CHATBOT_PENALTY, KIND_PENALTY, RISK_PENALTY = 0.05, 0.2, 0.8
 _TELLING = re.compile(r"\*([^*]+)\*")
 
@@ -83,11 +83,11 @@ def read_rows(side: str) -> list[Row]:
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
     """A head for any risk, for each kind, for each level or worse, for a request and for a denial."""
     units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
-    broad = {"risk": risks, "high": ["high", "imminent"], "imminent": ["imminent"]}
-    heads = broad | {name: [name] for name in (*risks, "request", "denial")}
+    heads = {"risk": risks, "high": ["high", "imminent"]} | {
+        name: [name] for name in (*risks, "imminent", "request", "denial")
+    }
     texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
-    penalties = [RISK_PENALTY if name in broad else KIND_PENALTY for name in heads]
-    return fit(texts, encoder.encode(texts), truth, penalties)
+    return fit(texts, encoder.encode(texts), truth, [RISK_PENALTY, *[KIND_PENALTY] * (len(heads) - 1)])
 
 
 def fit_chatbot(rows: Sequence[Row], encoder: Encoder) -> Heads:
