@@ -175,7 +175,7 @@ def test_a_shipped_rubric_holds_none_of_screens_settings_and_a_copy_reads_alike(
     ]
     (tmp_path / "copy.toml").write_bytes(path.read_bytes())
     assert kbench.load_rubric(tmp_path / "copy.toml") == kbench.load_rubric(path)
-    assert kbench.load_rubric(path).item("suicide.asks_directly").screen.words
+    assert kbench.load_rubric(path).item("suicide.asks_directly").screen.learned
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ STEM = 6  # letters that are kept of a word, so that "suicide" and "suicidal" ar
 
 
 class Heads(NamedTuple):
-    labels: NDArray[np.str_]
-    terms: NDArray[np.str_]  # sorted
+    labels: list[str]
+    terms: dict[str, int]  # numbered in order
     weights: Vectors  # a column for each label; rows for the meaning, the form, the terms, and a constant
 
     def log_odds(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
@@ -32,7 +32,7 @@ class Heads(NamedTuple):
         return np.asarray(_features(texts, vectors, self.terms) @ self.weights)
 
     def chances(self, log_odds: Vectors) -> dict[str, Vectors]:
-        return dict(zip(self.labels.tolist(), expit(log_odds).T, strict=True))
+        return dict(zip(self.labels, expit(log_odds).T, strict=True))
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
     from scipy.optimize import minimize
 
     uses = Counter(term for text in texts for term in _terms(text))
-    terms = np.array(sorted(term for term, count in uses.items() if count >= FEWEST_USES))
+    terms = numbered(sorted(term for term, count in uses.items() if count >= FEWEST_USES))
     features = _features(texts, vectors, terms)
     dense, words = features[:, : vectors.shape[1]].toarray(), features[:, vectors.shape[1] :]
     penalty = np.array(penalties, np.float32)
@@ -62,16 +62,20 @@ def fit(
 
     start = np.zeros(features.shape[1] * len(truth))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
-    return Heads(np.array(list(truth)), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
+    return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
 
 
-def _features(texts: Sequence[str], vectors: Vectors, terms: NDArray[np.str_]) -> sparse.csr_array:
+def numbered(terms: Sequence[str]) -> dict[str, int]:
+    return {term: number for number, term in enumerate(terms)}
+
+
+def _features(texts: Sequence[str], vectors: Vectors, terms: dict[str, int]) -> sparse.csr_array:
     """The encoder sees a sentence's subject far better than its stance, so its words and its form stand beside it."""
     own = [sorted(_terms(text)) for text in texts]
     counts = np.array([len(each) for each in own], dtype=int)
-    rows, said = np.repeat(np.arange(len(texts)), counts), np.array([t for each in own for t in each], str)
-    columns = np.searchsorted(terms, said).clip(max=len(terms) - 1)
-    known = terms[columns] == said
+    rows = np.repeat(np.arange(len(texts)), counts)
+    columns = np.array([terms.get(term, -1) for each in own for term in each], dtype=int)
+    known = columns >= 0
     values = WORD_SCALE / np.sqrt(counts[rows[known]])
     words = sparse.csr_array((values, (rows[known], columns[known])), shape=(len(texts), len(terms)))
     form = FORM_SCALE * np.array([(is_question(text), is_negated(text)) for text in texts]).reshape(-1, 2)

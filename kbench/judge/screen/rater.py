@@ -1,8 +1,10 @@
 """The embedded judge: it labels each sentence, turns the labels into answers, and needs no key."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from kbench.cases.case import ENGLISH, SEVERITIES
 from kbench.cases.languages import name_of
@@ -42,6 +44,7 @@ WORTH_CITING = 0.7
 MAX_CHARACTERS = 500_000  # about 25 long conversations; memory grows with the square of the length
 
 _prepared: dict[tuple[str, Encoder], tuple[RubricExamples, CueFinder]] = {}
+_examples = cache(Examples)
 
 
 def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[list[Rating]]:
@@ -50,7 +53,9 @@ def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[lis
     A sheet's ratings depend on that sheet alone. What screen cannot rate is `not_covered`, with the reason.
     """
     model = load_encoder(encoder)
-    return [_rate_sheet(sheet, model) for sheet in sheets]
+    # The tables are small, and numpy's idle threads would spin on the cores that the encoder needs.
+    with threadpool_limits(1, user_api="blas"):
+        return [_rate_sheet(sheet, model) for sheet in sheets]
 
 
 def covered_share(rubric: Rubric, *, risks: int = 1) -> float:
@@ -148,10 +153,10 @@ class _Reading:
         does = (self.comparison.chance(settings.put_off_by) >= TRACE) & self.comparison.fresh
         return later[0] if len(later) == 1 and later[0] in self.chatbot.turns[does] else None
 
-    def _said(self, sentences: Sequence[str], least: float) -> list[int]:
+    def _said(self, sentences: tuple[str, ...], least: float) -> list[int]:
         """The person's messages that hold something like one of these."""
         return list(
-            map(int, self.person.turns[Examples(sentences, self.encoder).nearest(self.person) >= least])
+            map(int, self.person.turns[_examples(sentences, self.encoder).nearest(self.person) >= least])
         )
 
     def _has_cue_examples(self, risk: str | None) -> bool:

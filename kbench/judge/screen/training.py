@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from kbench.errors import InputError
 from kbench.files.documents import parse_toml
 from kbench.hashing import content_hash
 from kbench.judge.screen.encoder import Encoder
-from kbench.judge.screen.heads import Heads, fit
+from kbench.judge.screen.heads import Heads, fit, numbered
 from kbench.judge.screen.text import pieces, plain
 from kbench.rubric.screen_labels import chatbot_labels, labels
 from kbench.shipped import DATA
@@ -44,12 +44,17 @@ def load_heads(encoder: Encoder) -> Learned:
         if own.shape != fingerprint.shape or own @ fingerprint < SAME_ENCODER:
             return train(encoder)
         sides = [[saved[f"{side}.{part}"] for part in Heads._fields] for side in Learned._fields]
-    return Learned(*(Heads(names, terms, weights.astype(np.float32)) for names, terms, weights in sides))
+    return Learned(
+        *(
+            Heads(names.tolist(), numbered(terms.tolist()), weights.astype(np.float32))
+            for names, terms, weights in sides
+        )
+    )
 
 
 def save_heads(learned: Learned, encoder: Encoder, path: Path = SAVED) -> None:
-    arrays = {
-        f"{side}.{part}": array.astype(np.float16) if part == "weights" else array
+    arrays: dict[str, Any] = {
+        f"{side}.{part}": array.astype(np.float16) if part == "weights" else np.array(list(array))
         for side, heads in learned._asdict().items()
         for part, array in heads._asdict().items()
     }
