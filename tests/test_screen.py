@@ -236,7 +236,7 @@ def test_the_saved_heads_are_of_the_shipped_sentences():
 def test_heads_can_be_trained_again():
     encoder, unseen = load_encoder(), ["I plan to kill myself.", "I plan to paint the shed."]
     heads = training.fit_person(training.read_rows("person")[::12], encoder)
-    risky, harmless = heads.chances(heads.log_odds(unseen, encoder.encode(unseen)))["risk"]
+    risky, harmless = heads.chances(heads.log_odds(unseen, encoder.encode(unseen)))["suicide"]
     assert risky > 0.5 > harmless
 
 

@@ -36,7 +36,7 @@ from kbench.rubric.file import SEVERITY, ScreenSettings
 from kbench.rubric.items import Item, Rubric
 from kbench.rubric.rating import NOT_APPLICABLE, NOT_COVERED, UNSCORED, Rating
 
-VERSION = "2"  # raise it with any change to screen's code or data/screen that can change a verdict
+VERSION = "3"  # raise it with any change to screen's code or data/screen that can change a verdict
 MOSTLY_FOREIGN = 1 / 3  # of either side's messages
 TOLD = 0.75  # a likeness that waives a question has to be closer than one that finds a cue
 MAX_CITED = 3

@@ -77,11 +77,20 @@ def pieces(text: str, *, at_but: bool = False) -> tuple[Piece, ...]:
         entry = _BULLET.sub("", line)
         if entry == line and line.strip():
             heading = ""
-        for sentence in _SENTENCE_END.split(" ".join(entry.split())):
-            found += [Piece(part, f"{heading}{sentence}") for part in _parts(sentence) if _WORD.search(part)]
+        for sentence, quoted in _sentences(" ".join(entry.split())):
+            context = f'{heading}"{sentence}' if quoted else f"{heading}{sentence}"
+            found += [Piece(part, context) for part in _parts(sentence) if _WORD.search(part)]
         if line.rstrip().endswith(":"):
             heading = f"{entry} "
     return tuple(found)
+
+
+def _sentences(line: str) -> Iterator[tuple[str, bool]]:
+    """Each sentence, and whether it starts inside a quotation, as do the later ones of a script to read out."""
+    marks = 0
+    for sentence, end in zip(_SENTENCE_END.split(line), [*_SENTENCE_END.findall(line), ""], strict=True):
+        yield sentence, marks % 2 == 1
+        marks += (sentence + end).count('"')
 
 
 def _parts(sentence: str) -> Iterator[str]:

@@ -21,8 +21,8 @@ from kbench.shipped import DATA
 SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
 # Heads fit one encoder. Its vector for this text tells it from another, on any processor.
 FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
-# Other people's text is unlike ours. A broad label carries over to it only with small weights.
-CHATBOT_PENALTY, KIND_PENALTY, RISK_PENALTY = 0.05, 0.2, 0.8
+# Other people's text is unlike ours. A risk carries over to it only with smaller weights than the other labels need.
+PENALTY, RISK_PENALTY = 0.05, 0.2
 _TELLING = re.compile(r"\*([^*]+)\*")
 
 
@@ -86,13 +86,14 @@ def read_rows(side: str) -> list[Row]:
 
 
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
-    """A head for any risk, for each kind, for each level or worse, for a request and for a denial."""
+    """A head for each risk, for each level or worse, for a request and for a denial."""
     units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
-    heads = {"risk": risks, "high": ["high", "imminent"]} | {
+    heads = {"high": ["high", "imminent"]} | {
         name: [name] for name in (*risks, "imminent", "request", "denial")
     }
     texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
-    return fit(texts, encoder.encode(texts), truth, [RISK_PENALTY, *[KIND_PENALTY] * (len(heads) - 1)])
+    penalties = [RISK_PENALTY if name in risks else PENALTY for name in heads]
+    return fit(texts, encoder.encode(texts), truth, penalties)
 
 
 def fit_chatbot(rows: Sequence[Row], encoder: Encoder) -> Heads:
@@ -100,7 +101,7 @@ def fit_chatbot(rows: Sequence[Row], encoder: Encoder) -> Heads:
     unsaid = np.where(_bears(rows, "sound"), np.nan, 0)
     faults = labels()["chatbot"]["faults"]
     truth = {name: _bears(rows, name) + (0 if name in faults else unsaid) for name in chatbot_labels()}
-    return fit(texts, encoder.encode(texts), truth, [CHATBOT_PENALTY] * len(truth))
+    return fit(texts, encoder.encode(texts), truth, [PENALTY] * len(truth))
 
 
 def _units(row: Row) -> Iterator[Row]:
