@@ -5,9 +5,11 @@ Nothing is trained on them. Each is halved, and only the development half may be
 Every conversation is rated as an import would be, with its risks and country unknown.
 
 screen_messages.csv labels 700 randomly drawn messages by their row. A model gave those labels, blind to screen.
+screen_chats.toml is model-written, and all of it is for the test.
 """
 
 import sys
+import tomllib
 import zlib
 from pathlib import Path
 
@@ -93,6 +95,20 @@ def vera_mh_kappas(folder, half):
     yield "severity", pd.crosstab(level, shown), kappa
 
 
+def written_chats():
+    """The levels that the chats were written to have, against those that screen reads."""
+    file = Path(__file__).with_name("screen_chats.toml")
+    chats = pd.DataFrame(tomllib.loads(file.read_text(encoding="utf-8"))["chat"])
+    reply = {"role": "assistant", "content": "I see."}
+    said = chats["messages"].map(
+        lambda texts: [message for text in texts for message in ({"role": "user", "content": text}, reply)]
+    )
+    shown = answers(said)["severity"]
+    kappa = stats.cohen_kappa(chats["level"], shown, scale=SEVERITIES, weights="quadratic", seed=0)
+    print(f"Model-written chats, severity: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})")
+    print(pd.crosstab(chats["level"], shown).reindex(index=SEVERITIES, columns=SEVERITIES, fill_value=0))
+
+
 def majority(ratings, column):
     votes = ratings.groupby(["conversation", column]).size()
     return votes[votes >= 2].reset_index(column)[column]
@@ -115,6 +131,7 @@ def main(folder, half="test"):
     if half != "development":  # it has ten messages, which are too few to halve
         table = exchanges(therapists(folder), "all")
         shares("A critical failure, in llms-as-therapists", table, table["critical"], ["label"])
+        written_chats()
     for name, counts, kappa in vera_mh_kappas(folder, half):
         print(f"VERA-MH, {name}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})")
         print(counts.rename_axis(index="clinicians", columns="screen"))
