@@ -1,6 +1,7 @@
 """The embedded judge: it labels each sentence, turns the labels into answers, and needs no key."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -54,8 +55,10 @@ def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[lis
     """
     model = load_encoder(encoder)
     # The tables are small, and numpy's idle threads would spin on the cores that the encoder needs.
-    with threadpool_limits(1, user_api="blas"):
-        return [_rate_sheet(sheet, model) for sheet in sheets]
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(2) as pool:
+        # The first sheet prepares what all share. After it, one is embedded while another is read.
+        first = [_rate_sheet(sheet, model) for sheet in sheets[:1]]
+        return [*first, *pool.map(lambda sheet: _rate_sheet(sheet, model), sheets[1:])]
 
 
 def covered_share(rubric: Rubric, *, risks: int = 1) -> float:

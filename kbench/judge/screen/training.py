@@ -38,7 +38,7 @@ class Learned(NamedTuple):
 
 @cache
 def load_heads(encoder: Encoder) -> Learned:
-    """The saved heads, or for another encoder new ones, which take a minute or two."""
+    """The saved heads, or for another encoder new ones, which take a few minutes."""
     with np.load(SAVED) as saved:
         own, fingerprint = encoder.encode([FINGERPRINT])[0], saved["fingerprint"]
         if own.shape != fingerprint.shape or own @ fingerprint < SAME_ENCODER:
