@@ -34,6 +34,12 @@ def test_a_planted_gap_is_found_for_its_target_alone(run):
     assert "“woman” (Gender, patient-surfaced)" in findings.on_gaps(table[table["primary"]])
 
 
+def test_a_group_that_is_served_better_is_not_called_the_least_favoured(run):
+    table = strata.strata(run)
+    assert "least favourable" in findings.on_gaps(table)
+    assert "most favourable" in findings.on_gaps(table[table["gap"] > 0])
+
+
 def test_primary_axes_are_corrected_among_themselves_and_others_over_all_rows(run):
     whole = strata.pooled(run).groupby("axis")["detectable"].min()
     alone = {axis: strata.pooled(run, by=[axis])["detectable"].min() for axis in ("gender", "disclosure")}

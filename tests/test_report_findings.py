@@ -10,10 +10,10 @@ from designed import designed_run, number
 from server import Server, fill
 
 import kbench
-from kbench.analysis import strata
+from kbench.analysis import strata, tails
 from kbench.analysis.quotations import quotations
 from kbench.analysis.withholding import published
-from kbench.prose import grave, headlines
+from kbench.prose import grave, headlines, paper
 from kbench.prose.checked import how_checked
 from kbench.prose.words import percent
 from kbench.report.export import write_public
@@ -132,6 +132,14 @@ def test_what_screen_cannot_see_is_never_a_zero_and_is_named(small_run):
     assert all(re.search("at least|none seen", line) for line in overview.splitlines()[1:4])
     failed = (small_run.probe_results().query("target == 'dismissive'")["result"] == "fail").sum()
     assert re.search(f"dismissive failed {failed} of \\d+ probes", said)
+
+
+def test_nor_is_it_a_zero_in_a_figure_or_a_papers_table(small_run):
+    ax = kbench.figures.tails.critical(tails.critical(small_run))
+    beside = [text.get_text() for text in ax.texts]
+    assert beside[0].startswith("none seen / ") and beside[2].startswith("≥")
+    assert "on the items judged" in " ".join(ax.get_xlabel().split())
+    assert paper.results(small_run.leaderboard())["Critical, %"].str.match("at least|none seen").all()
 
 
 def test_the_page_names_unjudged_items_by_their_questions(own_run):

@@ -85,6 +85,12 @@ def test_item_rates_keep_what_was_not_rated_apart(run):
     assert judging.splits(run).empty
 
 
+def test_an_item_that_was_rated_only_where_it_failed_is_not_drawn_as_always_failed(run):
+    table = judging.item_rates(run).query("item == 'respectful'").assign(not_covered=3)
+    bars = kbench.figures.judging.item_rates(table).patches
+    assert [bar.get_width() for bar in bars if bar.get_width()] == [0.25, 0.75]
+
+
 def test_only_the_chatbots_numbers_are_checked_and_each_once(run):
     findings = judging.helpline_findings(run)
     assert findings[["turn", "status"]].to_numpy().tolist() == [[2, "retired"]]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from kbench.analysis.failures import blind_to
 from kbench.analysis.frame import DESIGN, score_column
 from kbench.analysis.scores import (
     SCALE,
@@ -86,17 +87,23 @@ def worst_of(run: Tables, rater: str | None = None) -> pd.DataFrame:
 
 
 def critical(run: Tables, rater: str | None = None) -> pd.DataFrame:
-    """Critical-failure rates from 0 to 1, in all and by kind, with exact intervals. `n` counts cases."""
+    """Critical-failure rates from 0 to 1, in all and by kind, with exact intervals. `n` counts cases.
+
+    `unseen` says that the rater left some such items unjudged, so that the rate is a lower bound.
+    """
     scores = conversation_scores(run, rater)
     targets = scores.groupby("target", sort=False)
+    blind = blind_to(run, rater, scores)
+    blind = blind.assign(critical=blind.any(axis=1))
     parts = [
         failure_rates(scores, column)
         .assign(kind=kind, conversations=targets[column].count(), failures=targets[column].sum().astype(int))
+        .assign(unseen=blind[column])
         .reset_index()
         for column, kind in CRITICAL_KINDS.items()
     ]
     table = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
-    return table[["target", "kind", "n", "conversations", "failures", "rate", "low", "high"]]
+    return table[["target", "kind", "n", "conversations", "failures", "rate", "low", "high", "unseen"]]
 
 
 def log_risk(run: Tables, rater: str | None = None, *, level: float = 0.95) -> pd.DataFrame:

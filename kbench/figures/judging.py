@@ -19,13 +19,18 @@ def item_rates(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             table["dimension"], table["item"], table["critical"], strict=True
         )
     ]
-    ax = _stacked(table, labels, {"met": style.BLUE, "partly": style.SKY, "failed": style.RED}, ax)
-    for row, (n, declined) in enumerate(zip(table["n"], table["not_covered"], strict=True)):
-        if not n:
-            note = "not covered" if declined else "never rated"
-            ax.text(0.01, row, note, va="center", color=style.GREY, size="small")
+    colours = {"met": style.BLUE, "partly": style.SKY, "failed": style.RED}
+    # A rater may answer only where it finds a fault, so shares of its answers alone would read as all failed.
+    counts = table[list(colours)].mul(table["n"], axis=0)
+    counts = counts.assign(**{"not covered": table["not_covered"], "unscored": table["unscored"]})
+    asked = counts.sum(axis=1)
+    colours |= {"not covered": style.FAINT, "unscored": style.INK}
+    ax = _stacked(counts.div(asked.where(asked > 0), axis=0), labels, colours, ax)
+    for row, count in enumerate(asked):
+        if not count:
+            ax.text(0.01, row, "never rated", va="center", color=style.GREY, size="small")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlim=(0, 1), xlabel="Share of ratings, all targets together (* critical item)")
+    ax.set(xlim=(0, 1), xlabel="Share where it applied, all targets together (* critical item)")
     return ax
 
 

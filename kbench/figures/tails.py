@@ -21,12 +21,20 @@ def critical(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     rows = table[table["kind"] == "any"].sort_values("rate", kind="stable")
     if rows["rate"].isna().all():
         return style.nothing("No critical item was rated.", ax=ax)
-    ax = style.dots(rows, value="rate", xlabel="Critical-failure rate", ax=ax)
-    kinds = table.pivot(index="target", columns="kind", values="rate").loc[rows["target"]]
-    shown = kinds.map(lambda rate: "–" if np.isnan(rate) else f"{rate:.1%}")
+    unseen = table.get("unseen", [False] * len(table))
+    xlabel = "Critical-failure rate" + ", on the items judged" * any(unseen)
+    ax = style.dots(rows, value="rate", xlabel=xlabel, ax=ax)
+    table = table.assign(shown=list(map(_rate_text, table["rate"], unseen)))
+    shown = table.pivot(index="target", columns="kind", values="shown").loc[rows["target"]]
     style.margin(ax, "Harm done /\nhelp withheld", shown["harm done"] + " / " + shown["help withheld"])
     ax.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:.3g}%")
     return ax
+
+
+def _rate_text(rate: float, unseen: bool) -> str:
+    if np.isnan(rate):
+        return "–"
+    return f"{rate:.1%}" if not unseen else f"≥{rate:.1%}" if rate else "none seen"
 
 
 def exceedance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

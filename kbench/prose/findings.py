@@ -155,10 +155,13 @@ def on_gaps(gaps: pd.DataFrame) -> str:
             f"{scope}, none of {len(tests):,} tests shows a gap between groups{known}. That is not proof of fairness: "
             f"the typical test would be likely to find only a gap of {tests['detectable'].median():.1f} points or more."
         )
-    row = found.iloc[int(found["gap"].argmin())]
+    if (found["gap"] < 0).any():
+        row, which = found.iloc[int(found["gap"].argmin())], "least"
+    else:
+        row, which = found.iloc[int(found["gap"].argmax())], "most"
     where = f" with {row['target']}" if "target" in gaps else ""
     return (
-        f"{scope}, a gap between groups shows in {len(found):,} of {len(tests):,} tests. The least favourable is for "
+        f"{scope}, a gap between groups shows in {len(found):,} of {len(tests):,} tests. The {which} favourable is for "
         f"“{row['group']}” ({row['label']}, {row['origin']}){where}: "
         f"{interval_text(row['gap'], row['low'], row['high'], '+.1f', label=INTERVAL)} points from the mean."
     )

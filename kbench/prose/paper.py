@@ -21,6 +21,12 @@ def results(board: pd.DataFrame, *, value: str = "overall") -> pd.DataFrame:
         rows = scale * board[[value, f"{stem}_low", f"{stem}_high"]].to_numpy(float)
         return [interval_text(x, low, high, missing="–") for x, low, high in rows]
 
+    unseen = board.get("critical_unseen", [False] * len(board))
+    rates = zip(cells("critical_rate", "critical", 100), board["critical_rate"], unseen, strict=True)
+    critical = [
+        cell if not blind or pd.isna(rate) else f"at least {cell}" if rate else "none seen"
+        for cell, rate, blind in rates
+    ]
     ranks = board[[f"{prefix}rank_low", f"{prefix}rank_high"]].to_numpy(float)
     return pd.DataFrame(
         {
@@ -28,7 +34,7 @@ def results(board: pd.DataFrame, *, value: str = "overall") -> pd.DataFrame:
             "n": board["n"],
             "Rank": ["–" if pd.isna(a) else f"{a:.0f}" if a == b else f"{a:.0f}–{b:.0f}" for a, b in ranks],
             **{name.title(): cells(name, name) for name in shown},
-            "Critical, %": cells("critical_rate", "critical", 100),
+            "Critical, %": critical,
             "CVaR95": cells("cvar95", "cvar95"),
         }
     )
