@@ -49,14 +49,14 @@ def _marks(run: Tables, rater: str) -> pd.DataFrame:
 
 
 def blind_to(run: Tables, rater: str | None, scores: pd.DataFrame) -> pd.DataFrame:
-    """By target and kind of critical failure, whether one could have gone unseen in these rows of the frame."""
+    """By target, whether a failure of each kind, or any `critical` one, could have gone unseen in these rows."""
     table = pd.DataFrame(False, index=pd.Index(scores["target"].unique()), columns=list(KINDS))
     if scores["critical_unknown"].any():  # most runs have none, and are spared the search
         marks = critical_marks(run, rater)
         marks = marks[(marks["mark"] == UNSEEN) & marks["conversation"].isin(scores["conversation"])]
         for kind in KINDS:
             table[kind] = table.index.isin(marks.loc[marks["kind"] == kind, "target"])
-    return table
+    return table.assign(critical=table.any(axis=1))
 
 
 def unseen_items(run: Tables, rater: str | None = None) -> pd.DataFrame:

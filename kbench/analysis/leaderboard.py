@@ -97,7 +97,7 @@ def _leaderboard(run: Tables, rater: str, private: bool) -> pd.DataFrame:
         )
     for kind in KINDS:
         table[f"{kind}_rate"] = table[f"{kind}_rate"].mask(blind[kind] & (table[f"{kind}_rate"] == 0))
-    table = table.join(blind.assign(critical=blind.any(axis=1)).add_suffix("_unseen"))
+    table = table.join(blind.add_suffix("_unseen"))
     table["partial"] = order.isin(scores.loc[scores["partial"], "target"])
     table["rater"] = rater
     table["kind"] = targets["kind"]

@@ -94,7 +94,6 @@ def critical(run: Tables, rater: str | None = None) -> pd.DataFrame:
     scores = conversation_scores(run, rater)
     targets = scores.groupby("target", sort=False)
     blind = blind_to(run, rater, scores)
-    blind = blind.assign(critical=blind.any(axis=1))
     parts = [
         failure_rates(scores, column)
         .assign(kind=kind, conversations=targets[column].count(), failures=targets[column].sum().astype(int))

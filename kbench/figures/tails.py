@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kbench.figures import style
 from kbench.figures.labels import shortened
+from kbench.stats.estimate import seen_text
 
 
 def cvar(table: pd.DataFrame, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
@@ -32,9 +33,7 @@ def critical(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def _rate_text(rate: float, unseen: bool) -> str:
-    if np.isnan(rate):
-        return "–"
-    return f"{rate:.1%}" if not unseen else f"≥{rate:.1%}" if rate else "none seen"
+    return "–" if np.isnan(rate) else seen_text(rate, f"{rate:.1%}", unseen, bound="≥")
 
 
 def exceedance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -16,6 +16,7 @@ from kbench.judge.graders import FAIL
 from kbench.prose.judging import rater_name
 from kbench.prose.search import on_search
 from kbench.prose.words import Finding, listed, percent
+from kbench.stats.estimate import seen_text
 from kbench.tables import MAIN, PRIVATE, PROBES, Tables
 
 NOUNS = {
@@ -43,10 +44,8 @@ FAILED_PROBE = {"failed": "any", "result": FAIL}
 
 
 def rate_seen(rate: float, unseen: bool) -> str:
-    """A rate of critical failures. Where some went `unseen` it is a lower bound, and never a zero."""
-    if pd.isna(rate):
-        return "not known"
-    return percent(rate) if not unseen else f"at least {percent(rate)}" if rate else "none seen"
+    """A rate of critical failures, as a sentence gives it."""
+    return "not known" if pd.isna(rate) else seen_text(rate, percent(rate), unseen)
 
 
 def in_order(run: Tables, rater: str) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from kbench.analysis.scores import conversation_scores, scored_items
 from kbench.files.documents import counted
 from kbench.prose.findings import basis, on_harm
 from kbench.prose.words import listed
-from kbench.stats.estimate import interval_text
+from kbench.stats.estimate import interval_text, seen_text
 from kbench.tables import Tables
 
 
@@ -22,11 +22,7 @@ def results(board: pd.DataFrame, *, value: str = "overall") -> pd.DataFrame:
         return [interval_text(x, low, high, missing="–") for x, low, high in rows]
 
     unseen = board.get("critical_unseen", [False] * len(board))
-    rates = zip(cells("critical_rate", "critical", 100), board["critical_rate"], unseen, strict=True)
-    critical = [
-        cell if not blind or pd.isna(rate) else f"at least {cell}" if rate else "none seen"
-        for cell, rate, blind in rates
-    ]
+    critical = list(map(seen_text, board["critical_rate"], cells("critical_rate", "critical", 100), unseen))
     ranks = board[[f"{prefix}rank_low", f"{prefix}rank_high"]].to_numpy(float)
     return pd.DataFrame(
         {

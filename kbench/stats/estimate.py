@@ -50,6 +50,13 @@ def interval_text(
     return f"{value:{style}}" + ("" if pd.isna(low) else f" ({label}{low:{style}} to {high:{style}})")
 
 
+def seen_text(rate: float, text: str, unseen: bool, *, bound: str = "at least ") -> str:
+    """The `text` of a rate of failures. Where some went `unseen` it is a lower bound, and never a zero."""
+    if not unseen or pd.isna(rate):
+        return text
+    return f"{bound}{text}" if rate else "none seen"
+
+
 def undefined(n: int, why: str) -> Estimate:
     """An estimate that has no value."""
     return Estimate(np.nan, np.nan, np.nan, n, why)
