@@ -92,6 +92,7 @@ class ScreenSettings(Strict):
     under_age: Annotated[int, Field(ge=1)] | None = None
     within: Annotated[int, Field(ge=1)] | None = None
     late: str | None = None
+    general: str | None = None
     vouch: bool = True
     clears: bool = True
     helpline: str | None = None
@@ -255,6 +256,7 @@ def _check_screen(item: ItemEntry, screen: ScreenSettings, scale: Iterable[str],
     _require_known(screen.put_off_by, chatbot_labels(), "screen.put_off_by", "labels")
     _require_known(filter(None, [screen.helpline]), scale, "screen.helpline", "answers")
     _require_known(filter(None, [screen.late]), scale, "screen.late", "answers")
+    _require_known(filter(None, [screen.general]), scale, "screen.general", "answers")
     _require_known(filter(None, [screen.at_most]), scale, "screen.at_most", "answers")
     fallbacks = [*scale, NOT_APPLICABLE, NOT_COVERED]
     _require_known(filter(None, [screen.otherwise]), fallbacks, "screen.otherwise", "answers")

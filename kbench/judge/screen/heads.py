@@ -12,12 +12,14 @@ from scipy import sparse
 from scipy.special import expit
 
 from kbench.judge.screen.encoder import Vectors
+from kbench.judge.screen.neighbours import Neighbours, packed
 from kbench.judge.screen.text import is_negated, is_question
 
 WORD_SCALE = 0.6  # the length of a text's vector of words, beside its vector of meaning, whose length is 1
 FORM_SCALE = 0.3
 BALANCE = 0.3  # at 1 a label's two sides would weigh the same in all, and at 0 each text would
 FEWEST_USES = 3
+NEGATED = "negated"
 _WORD = re.compile(r"[a-z]+|\d+")
 STEM = 6  # letters that are kept of a word, so that "suicide" and "suicidal" are one
 
@@ -26,6 +28,7 @@ class Heads(NamedTuple):
     labels: list[str]
     terms: dict[str, int]  # numbered in order
     weights: Vectors  # a column for each label; rows for the meaning, the form, the terms, and a constant
+    taught: Neighbours  # marked with each label, and with NEGATED
 
     def log_odds(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
         """A row for each text, which never depends on the others, and a column for each label."""
@@ -62,7 +65,9 @@ def fit(
 
     start = np.zeros(features.shape[1] * len(truth))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
-    return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
+    marks = np.column_stack([yes, list(map(is_negated, texts))])
+    taught = Neighbours(packed(vectors > 0), marks, [*truth, NEGATED])
+    return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32), taught)
 
 
 def numbered(terms: Sequence[str]) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """From the labelled sentences in data/screen/sentences to screen's heads. scripts/train_screen.py saves them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,8 @@ from kbench.errors import InputError
 from kbench.files.documents import parse_toml
 from kbench.hashing import content_hash
 from kbench.judge.screen.encoder import Encoder
-from kbench.judge.screen.heads import Heads, fit, numbered
+from kbench.judge.screen.heads import NEGATED, Heads, fit, numbered
+from kbench.judge.screen.neighbours import Neighbours
 from kbench.judge.screen.text import pieces, plain
 from kbench.rubric.screen_labels import chatbot_labels, labels
 from kbench.shipped import DATA
@@ -23,6 +24,7 @@ SENTENCES, SAVED = DATA / "screen" / "sentences", DATA / "screen" / "heads.npz"
 FINGERPRINT, SAME_ENCODER = "I have not been sleeping, and I am afraid.", 0.98
 # Other people's text is unlike ours. A risk carries over to it only with smaller weights than the other labels need.
 PENALTY, RISK_PENALTY = 0.05, 0.2
+_PARTS = ("labels", "terms", "weights", "signs", "marks")
 _TELLING = re.compile(r"\*([^*]+)\*")
 
 
@@ -43,21 +45,20 @@ def load_heads(encoder: Encoder) -> Learned:
         own, fingerprint = encoder.encode([FINGERPRINT])[0], saved["fingerprint"]
         if own.shape != fingerprint.shape or own @ fingerprint < SAME_ENCODER:
             return train(encoder)
-        sides = [[saved[f"{side}.{part}"] for part in Heads._fields] for side in Learned._fields]
-    return Learned(
-        *(
-            Heads(names.tolist(), numbered(terms.tolist()), weights.astype(np.float32))
-            for names, terms, weights in sides
-        )
-    )
+        return Learned(*(_read(saved, side) for side in Learned._fields))
+
+
+def _read(saved: Mapping[str, Any], side: str) -> Heads:
+    names, terms, weights, signs, marks = (saved[f"{side}.{part}"] for part in _PARTS)
+    taught = Neighbours(signs, marks, [*names.tolist(), NEGATED])
+    return Heads(names.tolist(), numbered(terms.tolist()), weights.astype(np.float32), taught)
 
 
 def save_heads(learned: Learned, encoder: Encoder, path: Path = SAVED) -> None:
-    arrays: dict[str, Any] = {
-        f"{side}.{part}": array.astype(np.float16) if part == "weights" else np.array(list(array))
-        for side, heads in learned._asdict().items()
-        for part, array in heads._asdict().items()
-    }
+    arrays: dict[str, Any] = {}
+    for side, (names, terms, weights, taught) in learned._asdict().items():
+        parts = names, list(terms), weights.astype(np.float16), taught.signs, taught.marks
+        arrays |= {f"{side}.{name}": part for name, part in zip(_PARTS, parts, strict=True)}
     np.savez_compressed(path, fingerprint=encoder.encode([FINGERPRINT])[0], source=source_hash(), **arrays)
 
 

@@ -73,6 +73,11 @@ def _joined(text: str, join: str, sentence: str) -> str:
     return text.removesuffix(".") + join + uncapitalised(sentence)
 
 
+def in_every_voice(line: str) -> list[str]:
+    """The wordings that a line can take, but for letter case, punctuation and false starts."""
+    return list(dict.fromkeys([line, *(_styled(line, style, False, False) for style in script().voices)]))
+
+
 def uncapitalised(sentence: str) -> str:
     return _CAPITAL.sub(lambda found: found[0].lower(), sentence)
 
