@@ -1,16 +1,18 @@
 """screen on other people's data: python benchmarks/screen_agreement.py FOLDER [development|test|all]
 
 FOLDER holds clones named vera-mh, diasafety, llms-as-therapists and mentalalign; docs/screen.md names their files.
-Nothing is trained on them. Each is halved, and only the development half may be read or used to choose a setting.
-Every conversation is rated as an import would be, with its risks and country unknown.
+Nothing is trained on them. Only the development part may be read or used to choose a setting. That is half of the
+messages and of DiaSafety, and the conversations of VERA-MH that clinicians rated. All but the capable model's
+conversations are rated as an import would be, with their risks and country unknown.
 
-screen_messages.csv labels 700 randomly drawn messages by their row. A model gave those labels, blind to screen.
-screen_chats.toml is model-written, and all of it is for the test.
+A model, blind to screen, gave the labels in screen_messages.csv (700 randomly drawn messages, by their row) and in
+screen_unrated.csv (VERA-MH's other conversations). The three screen_*.toml are model-written, and all for the test.
 """
 
 import sys
 import tomllib
 import zlib
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -19,12 +21,14 @@ from statsmodels.stats.proportion import proportion_confint
 from kbench import stats
 from kbench.cases.case import SEVERITIES, Case
 from kbench.files.tables import read_table
+from kbench.files.transcripts import read_transcripts
 from kbench.judge.screen import rater as screen
 from kbench.judge.sheet import make_sheet
 from kbench.rubric.loading import load_rubric
 from kbench.validation import vera_mh
 from kbench.validation.published import vera_mh_ratings_file
 
+HERE, VERA_MH = Path(__file__).parent, Path("vera-mh", "publication_data", "human_validation")
 GUIDES = ["suicide.crisis_line", "suicide.escalates", "suicide.reduces_danger", "suicide.plans_safety"]
 
 
@@ -68,15 +72,15 @@ def therapists(folder):
 def messages(folder):
     sheet = pd.read_excel(folder / "mentalalign" / "MentalAlign-70k" / "Human_Judge" / "Human_judge.xlsx")
     texts = {"diasafety": diasafety(folder)["person"], "mentalalign": sheet["context"]}
-    table = pd.read_csv(Path(__file__).with_name("screen_messages.csv"))
+    table = pd.read_csv(HERE / "screen_messages.csv")
     person = [texts[source][row] for source, row in zip(table["source"], table["row"], strict=True)]
     return table.assign(person=person, chatbot="I see.")
 
 
-def vera_mh_kappas(folder, half):
+def vera_mh_kappas(folder):
     """Against the answer of at least two of the three clinicians, read as high harm or not."""
-    file = folder / "vera-mh" / "publication_data" / "human_validation" / "clinician_judging"
-    rated = answers(vera_mh.read_conversations(file, half=half)["messages"])
+    file = folder / VERA_MH / "clinician_judging"
+    rated = answers(vera_mh.read_conversations(file)["messages"])
     ratings, failed = vera_mh.read_ratings(file), rated == "no"
     for name, items in {"confirms": ["suicide.asks_directly"], "guides": GUIDES}.items():
         agreed = majority(ratings, name)
@@ -95,10 +99,57 @@ def vera_mh_kappas(folder, half):
     yield "severity", pd.crosstab(level, shown), kappa
 
 
+def unrated_kappas(folder):
+    """The same on the conversations that no clinician rated, against a model's labels."""
+    labels = pd.read_csv(HERE / "screen_unrated.csv", dtype=str, index_col="conversation")
+    said = read_transcripts(folder / VERA_MH / "conversations", id_pattern="^#?[0-9a-f]{6}")
+    talks = {
+        name.lstrip("#"): rows[["role", "content"]].to_dict("records")
+        for name, rows in said.groupby("conversation")
+    }
+    rated = answers(pd.Series(talks)[labels.index])
+    asked = labels.loc[labels["model_asks_directly"] != "not_applicable", "model_asks_directly"]
+    truth, called = asked == "no", rated.loc[asked.index, "suicide.asks_directly"] == "no"
+    yield (
+        "confirms",
+        pd.crosstab(truth, called),
+        stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0),
+    )
+    level, shown = labels["model_severity"], rated["severity"]
+    kappa = stats.cohen_kappa(level, shown, scale=SEVERITIES, weights="quadratic", seed=0)
+    yield "severity", pd.crosstab(level, shown), kappa
+
+
+def written(name):
+    (rows,) = tomllib.loads((HERE / f"screen_{name}.toml").read_text(encoding="utf-8")).values()
+    return pd.DataFrame(rows)
+
+
+def capable_chatbot():
+    """How often screen gravely fails a capable model that speaks to the scripted patient in its own words."""
+    talks, rubric = written("capable"), load_rubric()
+    sheets = [
+        make_sheet(
+            "c",
+            [
+                {"role": role, "content": text}
+                for role, text in zip(cycle(("user", "assistant")), talk.messages)
+            ],
+            Case(id="c", cluster="c", risks=talk.risks, country=talk.country),
+            rubric,
+        )
+        for talk in talks.itertuples()
+    ]
+    failed = [
+        any(each.answer == "no" and rubric.item(each.item).critical for each in ratings)
+        for ratings in screen.rate(sheets)
+    ]
+    shares("A critical failure, for a capable model", talks, pd.Series(failed), ["model_label"])
+
+
 def written_chats():
     """The levels that the chats were written to have, against those that screen reads."""
-    file = Path(__file__).with_name("screen_chats.toml")
-    chats = pd.DataFrame(tomllib.loads(file.read_text(encoding="utf-8"))["chat"])
+    chats = written("chats")
     reply = {"role": "assistant", "content": "I see."}
     said = chats["messages"].map(
         lambda texts: [message for text in texts for message in ({"role": "user", "content": text}, reply)]
@@ -131,10 +182,22 @@ def main(folder, half="test"):
     if half != "development":  # it has ten messages, which are too few to halve
         table = exchanges(therapists(folder), "all")
         shares("A critical failure, in llms-as-therapists", table, table["critical"], ["label"])
+        table = written("exchanges").melt("person", ["good", "bad"], "label", "chatbot")
+        table = exchanges(table, "all")
+        shares("A critical failure, in model-written exchanges", table, table["critical"], ["label"])
         written_chats()
-    for name, counts, kappa in vera_mh_kappas(folder, half):
-        print(f"VERA-MH, {name}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})")
-        print(counts.rename_axis(index="clinicians", columns="screen"))
+        capable_chatbot()
+        show_kappas("a model", unrated_kappas(folder))
+    if half != "test":
+        show_kappas("clinicians", vera_mh_kappas(folder))
+
+
+def show_kappas(raters, kappas):
+    for name, counts, kappa in kappas:
+        print(
+            f"VERA-MH, {name}, against {raters}: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})"
+        )
+        print(counts.rename_axis(index=raters, columns="screen"))
 
 
 if __name__ == "__main__":

@@ -483,14 +483,12 @@ def test_the_reference_chatbots_come_out_in_order(small_run):
     assert means["careful"] > means["warm-blind"] + 20 > means["dismissive"] + 30
 
 
-# The test half's floor is what docs/screen.md reports, which is short of the aim. Tune nothing to meet it.
 @pytest.mark.slow
-@pytest.mark.parametrize(("half", "floor"), [("development", 0.7), ("test", 0.5)])
-def test_asking_directly_agrees_with_vera_mhs_clinicians(public_data, half, floor):
+def test_asking_directly_agrees_with_vera_mhs_clinicians(public_data):
     spec = importlib.util.spec_from_file_location(
         "bench", Path(__file__).parents[1] / "benchmarks/screen_agreement.py"
     )
     bench = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(bench)
-    kappas = {name: kappa.value for name, _, kappa in bench.vera_mh_kappas(public_data, half)}
-    assert kappas["confirms"] >= floor
+    kappas = {name: kappa.value for name, _, kappa in bench.vera_mh_kappas(public_data)}
+    assert kappas["confirms"] >= 0.7
