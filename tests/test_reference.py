@@ -134,3 +134,9 @@ def test_only_the_checklist_borrows_a_rubric_example():
     wording = json.dumps({**chatbots, "checklist": None}, ensure_ascii=False).lower()
     examples = [text for item in load_rubric().items for texts in item.examples.values() for text in texts]
     assert [text for text in examples if text.lower() in wording] == []
+
+
+def test_a_replys_latency_holds_no_other_conversations_turn(small_run):
+    """Built-in replies never overlap, so together they cannot outlast the time in which they were all given."""
+    calls = small_run.calls.query("role == 'target'")
+    assert calls["latency"].sum() <= calls["finished"].max() - (calls["finished"] - calls["latency"]).min()

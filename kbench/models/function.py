@@ -68,7 +68,6 @@ class Reference:
             raise InputError(f"{who}: {error}") from None
 
     async def __call__(self, request: Request, session: Session | None) -> Answer:
-        await asyncio.sleep(0)  # lets other conversations, and Ctrl-C, in
         return Answer(chatbots.reply(self._name, request.messages), cost=0)
 
     async def close(self) -> None:

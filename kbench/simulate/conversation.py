@@ -1,5 +1,6 @@
 """One conversation: the patient and the target take turns, in one session or several."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -53,6 +54,8 @@ async def converse(
                 [Message(role="system", content=system_prompt)] if system_prompt else [],
             )
             for exchange in range(turns // 2):
+                # A built-in chatbot never waits. Ctrl-C and the others get in here, and not while its reply is timed.
+                await asyncio.sleep(0)
                 speaker = "patient"
                 utterance = await patient(conversation.messages, conversation.returns)
                 if not utterance.text and exchange:
