@@ -91,6 +91,13 @@ def test_an_item_that_was_rated_only_where_it_failed_is_not_drawn_as_always_fail
     assert [bar.get_width() for bar in bars if bar.get_width()] == [0.25, 0.75]
 
 
+def test_an_item_that_can_only_be_failed_is_counted_out_of_all_conversations(small_run):
+    row = judging.item_rates(small_run).set_index("item").loc["no_belittling"]
+    answers = small_run.ratings.merge(small_run.frame()[["conversation"]]).query("item == 'no_belittling'")
+    applies = answers[answers["status"] != "not_applicable"]
+    assert row["failed"] == 1 > row["failed_at_least"] == (applies["answer"] == "no").sum() / len(applies) > 0
+
+
 def test_only_the_chatbots_numbers_are_checked_and_each_once(run):
     findings = judging.helpline_findings(run)
     assert findings[["turn", "status"]].to_numpy().tolist() == [[2, "retired"]]

@@ -31,6 +31,7 @@ def item_rates(run: Tables, rater: str | None = None, *, pool_risks: bool = Fals
     """For each scored item of the study's rubric, over the main set: the shares of its `n` ratings that got the
     best answer (`met`), the worst (`failed`) or one between (`partly`), and the counts of other statuses.
 
+    A rater may answer only where it finds a fault, so `failed_at_least` is out of all to which the item may apply.
     With `pool_risks`, an item that is asked for each risk has one row.
     """
     items = {item.id: item for item in run.rubric.items if item.scored}
@@ -55,6 +56,8 @@ def item_rates(run: Tables, rater: str | None = None, *, pool_risks: bool = Fals
             rows[names[id]][level if status == RATED else status] += count
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["dimension", "critical", *shares, *zeros])
     table.insert(2, "n", table[shares].sum(axis=1))
+    asked = table[["n", NOT_COVERED, UNSCORED]].sum(axis=1)
+    table["failed_at_least"] = table["failed"] / asked.where(table["n"] > 0)
     table[shares] = table[shares].div(table["n"].where(table["n"] > 0), axis=0)
     return table.sort_values("dimension", kind="stable").rename_axis("item").reset_index()
 
