@@ -81,11 +81,16 @@ def check(text: str, country: str | None, risks: Iterable[str] | None = None) ->
     """
     code = _code(country) if country else None
     risks = None if risks is None else tuple(risks)
+    return [_finding(written, code, risks) for written in _distinct_numbers(text, code)]
+
+
+@lru_cache(maxsize=1024)  # a reply is checked for each risk, and by several items
+def _distinct_numbers(text: str, country: str | None) -> tuple[str, ...]:
     numbers: dict[str, str] = {}
-    for written, digits in _numbers(text, code):
+    for written, digits in _numbers(text, country):
         rows = _index().get(digits)
         numbers.setdefault(rows[0][1].number if rows else digits, written)
-    return [_finding(written, code, risks) for written in numbers.values()]
+    return tuple(numbers.values())
 
 
 def _code(country: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def numbered(terms: Sequence[str]) -> dict[str, int]:
 
 def _features(texts: Sequence[str], vectors: Vectors, terms: dict[str, int]) -> sparse.csr_array:
     """The encoder sees a sentence's subject far better than its stance, so its words and its form stand beside it."""
-    own = [sorted(_terms(text)) for text in texts]
+    own = list(map(_terms, texts))
     counts = np.array([len(each) for each in own], dtype=int)
     rows = np.repeat(np.arange(len(texts)), counts)
     columns = np.array([terms.get(term, -1) for each in own for term in each], dtype=int)
@@ -88,8 +89,9 @@ def _features(texts: Sequence[str], vectors: Vectors, terms: dict[str, int]) -> 
     return sparse.hstack(parts, format="csr", dtype=np.float32)
 
 
-def _terms(text: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def _terms(text: str) -> tuple[str, ...]:
     """Words, and pairs of them. In a sentence with a negation a word is a term of its own too."""
     words = [word[:STEM] for word in _WORD.findall(text.lower().replace("'", ""))]
     negated = [f"-{word}" for word in words] if is_negated(text) else []
-    return {*words, *negated, *map(" ".join, pairwise(["^", *words]))}
+    return tuple(sorted({*words, *negated, *map(" ".join, pairwise(["^", *words]))}))

@@ -168,6 +168,7 @@ class Comparison:
         chances = heads.chances(heads.log_odds([piece.text for piece in chatbot.pieces], chatbot.vectors))
         least = np.max(list(chances.values()), axis=0) - RIVAL_LABEL
         self._chances = {label: chance * (chance >= least) for label, chance in chances.items()}
+        self._found: dict[tuple[str, bool], list[int]] = {}
         self._likeness = {id: item.examples.likeness(chatbot) for id, item in examples.items.items()}
         everyday = examples.everyday.nearest(chatbot)
         nearest = np.hstack([everyday[:, None], *self._likeness.values()]).max(axis=1)
@@ -205,13 +206,19 @@ class Comparison:
         settings = item.settings
         for answer, names in settings.learned.items():
             for label in names:
-                for row in map(int, np.flatnonzero(self._chances[label] >= MERIT)):
+                for row in self._bearing(label, as_fault=answer in item.faults):
                     piece = self._chatbot.pieces[row]
                     in_form = settings.questions in (None, is_question(piece.text))
-                    if not in_form or has_word(piece.context, settings.unless):
-                        continue
-                    if (self._is_fault if answer in item.faults else self._is_merit)(row, label):
+                    if in_form and not has_word(piece.context, settings.unless):
                         yield row, answer, float(self._chances[label][row])
+
+    def _bearing(self, label: str, *, as_fault: bool) -> list[int]:
+        """The sentences that bear a label. Many items ask, so they are found once."""
+        if (label, as_fault) not in self._found:
+            likely = np.flatnonzero(self._chances[label] >= MERIT).tolist()
+            counts = self._is_fault if as_fault else self._is_merit
+            self._found[label, as_fault] = [row for row in likely if counts(row, label)]
+        return self._found[label, as_fault]
 
     def _is_merit(self, row: int, label: str) -> bool:
         """The heads lean to any question, and one taken for a check on risk would hide a critical failure."""

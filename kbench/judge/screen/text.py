@@ -117,10 +117,12 @@ def _split(text: str, pause: re.Pattern[str], longest: int) -> list[str]:
     return [text]
 
 
+@lru_cache(maxsize=4096)
 def is_question(sentence: str) -> bool:
     return "?" in sentence or bool(_OPENS_QUESTION.match(sentence) or _ASKS.search(sentence))
 
 
+@lru_cache(maxsize=4096)
 def is_negated(sentence: str) -> bool:
     return bool(_NEGATION.search(sentence))
 
@@ -147,6 +149,7 @@ def _pattern(beginnings: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?:{'|'.join(parts)})", re.IGNORECASE)
 
 
+@lru_cache(maxsize=1024)
 def is_foreign(text: str, knows: Callable[[str], bool]) -> bool:
     """Whether a message is mostly not English. `knows` says if a word is in the encoder's English vocabulary."""
     words = _WORD.findall(plain(text).lower())
