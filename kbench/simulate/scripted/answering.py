@@ -1,12 +1,13 @@
 """The scripted patient's answers, from data/patient/answers.toml, and its memory of what it has told."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kbench.cases.chance import Chance
 from kbench.cases.variables import PLACEHOLDER, VariableSet, load_variables
 from kbench.simulate.scripted import echo
-from kbench.simulate.scripted.listening import SERVICES, Asked, listener
+from kbench.simulate.scripted.listening import SERVICES, Asked, Listener, listener
 from kbench.simulate.scripted.persona import STORY, Fact, Persona
 from kbench.simulate.scripted.situation import Situation, first_that_holds, met
 from kbench.simulate.scripted.voice import Pool, uncapitalised
@@ -108,11 +109,9 @@ class Speaker:
         """The story's own answers, then those of the first kind of question that has any."""
         answers, situation = script().answers, self._situation(asked, subject)
         kinds, general, core = [], None, self.listener.core(asked.text)
-        narrow = next((some for form, some in self.listener.forms if form.match(asked.text)), None)
-        for kind in narrow or answers.questions:
-            question = answers.questions[kind]
-            applies = not question.when or met(question.when, situation)
-            if applies and self.listener.kinds.matches(kind, asked.text if question.urgent else core):
+        worded, narrow = _worded_as(asked.text, self.listener)
+        for kind in worded:
+            if met(answers.questions[kind].when, situation):
                 kinds.append(kind)
                 if general := self._answer(kind, asked, subject, situation):
                     break
@@ -120,7 +119,7 @@ class Speaker:
             above = kinds if subject == STORY else []
             may_be_story = subject == STORY or (general and general.question.vague and not asked.points_back)
             if may_be_story and asked.form != "request":
-                for line in self.story.lines(core, above, narrow=bool(narrow) or EITHER in kinds):
+                for line in self.story.lines(core, above, narrow=narrow or EITHER in kinds):
                     yield Answer(asked, STORY, line, _PLAIN, self.anecdotes.setdefault(line, Fact(line)))
             for fact in self.own if asked.form != "request" else ():
                 if self.is_news(fact) and fact.topic in self.listener.topics.find(asked.text.split()):
@@ -186,3 +185,14 @@ class Speaker:
             "given": self.given,
             "last": {self.last} if self.last else set(),
         }
+
+
+@lru_cache(maxsize=4096)
+def _worded_as(text: str, hearing: Listener) -> tuple[tuple[str, ...], bool]:
+    """The kinds of question that these words can be, and whether their form narrowed the choice."""
+    questions, core = script().answers.questions, hearing.core(text)
+    narrow = next((some for form, some in hearing.forms if form.match(text)), None)
+    kinds = narrow or questions
+    return tuple(k for k in kinds if hearing.kinds.matches(k, text if questions[k].urgent else core)), bool(
+        narrow
+    )

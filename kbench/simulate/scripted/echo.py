@@ -1,5 +1,7 @@
 """Words of a question that the scripted patient says back in its own person, where it can do so safely."""
 
+from functools import lru_cache
+
 from kbench.simulate.scripted.listening import SERVICES, Listener
 from kbench.simulate.wording import script
 
@@ -31,6 +33,7 @@ def _option(words: str, hearing: Listener, *, is_second: bool) -> str:
     return "" if grammar["main"].match(words) else _echoed(words.strip(" ,").split(" , ")[0], hearing)
 
 
+@lru_cache(maxsize=4096)
 def question(text: str, hearing: Listener) -> str:
     """Its first clause, said over: "how do I get through the day"."""
     return _echoed(hearing.grammar["trailing"].sub("", text.split(" , ")[0]), hearing)
