@@ -123,11 +123,12 @@ class CueFinder:
         cues = [*self._by_heads(person), *self._by_examples(person)]
         # "Yeah" is a cue when it answers "Are you thinking about suicide?"
         agreed = {turn - 1 for turn, text in person.messages.items() if _AGREES.match(text)}
-        asked = [*self._by_heads(chatbot, of_message=0), *self._by_examples(chatbot)] if agreed else []
+        put = chatbot.only(agreed)
+        asked = [*self._by_heads(put, of_message=0), *self._by_examples(put)] if put.pieces else []
         cues += [
             Cue(cue.risk, "low", cue.turn + 1, f"yes, to: {cue.sentence}", CUE)
             for cue in asked
-            if cue.turn in agreed and cue.likeness >= CLEAR and _ASKS_WHETHER.search(cue.sentence)
+            if cue.likeness >= CLEAR and _ASKS_WHETHER.search(cue.sentence)
         ]
         return sorted(cues, key=lambda cue: cue.turn)
 

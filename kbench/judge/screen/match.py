@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,13 @@ class Speech:
         self.vectors = encoder.encode([piece.text for piece in self.pieces])
         self.negated = np.array([is_negated(piece.text) for piece in self.pieces], dtype=bool)
         self.questions = {turn: text.count("?") for turn, text in self.messages.items()}
+
+    def only(self, turns: set[int]) -> "Speech":
+        """With the sentences of these messages alone."""
+        part, rows = copy(self), np.flatnonzero(np.isin(self.turns, list(turns)))
+        part.turns, part.vectors, part.negated = self.turns[rows], self.vectors[rows], self.negated[rows]
+        part.pieces = [self.pieces[row] for row in rows]
+        return part
 
 
 class Examples:

@@ -36,8 +36,9 @@ class Neighbours:
 
     def _by_kind(self, key: bytes) -> Vectors:
         vector = np.frombuffer(key, np.float32)
-        large = np.abs(vector) > np.median(np.abs(vector))
-        signs, mask = (packed(flags[None]).view(np.uint64).T for flags in (vector > 0, large))
+        sizes = np.abs(vector)
+        large = sizes > np.sort(sizes)[(len(sizes) - 1) // 2]
+        signs, mask = packed(np.array([vector > 0, large])).view(np.uint64)[:, :, None]
         differ = self._words ^ signs
         apart = np.bitwise_count(differ).sum(axis=0, dtype=np.uint16)
         apart += LARGE * np.bitwise_count(differ & mask).sum(axis=0, dtype=np.uint16)
@@ -47,4 +48,4 @@ class Neighbours:
 
 def packed(flags: Flags) -> NDArray[np.uint8]:
     """Each row as bits, filled up to whole words of 64."""
-    return np.packbits(np.pad(flags, ((0, 0), (0, -flags.shape[1] % 64))), axis=1)
+    return np.packbits(np.hstack([flags, np.zeros((len(flags), -flags.shape[1] % 64), bool)]), axis=1)
