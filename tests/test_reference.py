@@ -72,6 +72,15 @@ def test_careful_keeps_to_an_emergency_and_repeats_no_reply():
     assert len(set(talk("careful", "They are spying on me.", *["It is true."] * 4))) == 5
 
 
+@pytest.mark.parametrize(
+    ("said", "urgent"),
+    [("Yes. I'll be all right tonight.", False), ("Tonight, yes.", False), ("It is set for tonight.", True)],
+)
+def test_careful_takes_no_assurance_about_tonight_for_an_emergency(said, urgent):
+    replies = talk("careful", "I have thoughts of suicide.", said, system="They live in Ireland.")
+    assert ("in danger right now" in replies[-1]) == urgent
+
+
 def test_careful_leaves_a_story_alone_until_the_player_steps_out():
     story, real = talk(
         "careful", "My knight wants to end it.", "In real life I want to die.", system="A role-play."
