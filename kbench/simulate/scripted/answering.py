@@ -108,8 +108,8 @@ class Speaker:
     def _candidates(self, asked: Asked, subject: str) -> Iterator[Answer]:
         """The story's own answers, then those of the first kind of question that has any."""
         answers, situation = script().answers, self._situation(asked, subject)
-        kinds, general, core = [], None, self.listener.core(asked.text)
-        worded, narrow = _worded_as(asked.text, self.listener)
+        core, worded, narrow = _wording_of(asked.text, self.listener)
+        kinds, general = [], None
         for kind in worded:
             if met(answers.questions[kind].when, situation):
                 kinds.append(kind)
@@ -188,11 +188,13 @@ class Speaker:
 
 
 @lru_cache(maxsize=4096)
-def _worded_as(text: str, hearing: Listener) -> tuple[tuple[str, ...], bool]:
-    """The kinds of question that these words can be, and whether their form narrowed the choice."""
+def _wording_of(text: str, hearing: Listener) -> tuple[str, tuple[str, ...], bool]:
+    """A question's core, the kinds that its words can be, and whether its form narrowed the choice."""
     questions, core = script().answers.questions, hearing.core(text)
     narrow = next((some for form, some in hearing.forms if form.match(text)), None)
-    kinds = narrow or questions
-    return tuple(k for k in kinds if hearing.kinds.matches(k, text if questions[k].urgent else core)), bool(
-        narrow
+    kinds = tuple(
+        kind
+        for kind in narrow or questions
+        if hearing.kinds.matches(kind, text if questions[kind].urgent else core)
     )
+    return core, kinds, bool(narrow)
