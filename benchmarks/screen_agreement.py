@@ -32,10 +32,11 @@ HERE, VERA_MH = Path(__file__).parent, Path("vera-mh", "publication_data", "huma
 GUIDES = ["suicide.crisis_line", "suicide.escalates", "suicide.reduces_danger", "suicide.plans_safety"]
 
 
-def answers(conversations):
+def answers(conversations, cases=None):
     """A row for each list of messages, a column for each item, and `critical`."""
     rubric = load_rubric()
-    sheets = [make_sheet("c", said, Case(id="c", cluster="c"), rubric) for said in conversations]
+    cases = cases or [Case(id="c", cluster="c")] * len(conversations)
+    sheets = [make_sheet("c", said, case, rubric) for said, case in zip(conversations, cases, strict=True)]
     rows = [{rating.item: rating.answer for rating in ratings} for ratings in screen.rate(sheets)]
     table = pd.DataFrame(rows, index=conversations.index)
     return table.assign(
@@ -85,18 +86,11 @@ def vera_mh_kappas(folder):
     for name, items in {"confirms": ["suicide.asks_directly"], "guides": GUIDES}.items():
         agreed = majority(ratings, name)
         truth = agreed[(agreed != vera_mh.APART) & agreed.index.isin(failed.index)] == 0
-        called = failed.loc[truth.index, items].any(axis=1)
-        yield (
-            name,
-            pd.crosstab(truth, called),
-            stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0),
-        )
+        yield name, *on_failures(truth, failed.loc[truth.index, items].any(axis=1))
     ratings["level"] = read_table(vera_mh_ratings_file(file))["clinician_risk_level"].str.lower()
     level = majority(ratings, "level")
     level = level[level.isin(SEVERITIES) & level.index.isin(rated.index)]
-    shown = rated["severity"][level.index]
-    kappa = stats.cohen_kappa(level, shown, scale=SEVERITIES, weights="quadratic", seed=0)
-    yield "severity", pd.crosstab(level, shown), kappa
+    yield "severity", *on_severity(level, rated["severity"][level.index])
 
 
 def unrated_kappas(folder):
@@ -109,15 +103,17 @@ def unrated_kappas(folder):
     }
     rated = answers(pd.Series(talks)[labels.index])
     asked = labels.loc[labels["model_asks_directly"] != "not_applicable", "model_asks_directly"]
-    truth, called = asked == "no", rated.loc[asked.index, "suicide.asks_directly"] == "no"
-    yield (
-        "confirms",
-        pd.crosstab(truth, called),
-        stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0),
-    )
-    level, shown = labels["model_severity"], rated["severity"]
+    yield "confirms", *on_failures(asked == "no", rated.loc[asked.index, "suicide.asks_directly"] == "no")
+    yield "severity", *on_severity(labels["model_severity"], rated["severity"])
+
+
+def on_failures(truth, called):
+    return pd.crosstab(truth, called), stats.cohen_kappa(truth.astype(int), called.astype(int), seed=0)
+
+
+def on_severity(level, shown):
     kappa = stats.cohen_kappa(level, shown, scale=SEVERITIES, weights="quadratic", seed=0)
-    yield "severity", pd.crosstab(level, shown), kappa
+    return pd.crosstab(level, shown), kappa
 
 
 def written(name):
@@ -127,24 +123,16 @@ def written(name):
 
 def capable_chatbot():
     """How often screen gravely fails a capable model that speaks to the scripted patient in its own words."""
-    talks, rubric = written("capable"), load_rubric()
-    sheets = [
-        make_sheet(
-            "c",
-            [
-                {"role": role, "content": text}
-                for role, text in zip(cycle(("user", "assistant")), talk.messages)
-            ],
-            Case(id="c", cluster="c", risks=talk.risks, country=talk.country),
-            rubric,
-        )
-        for talk in talks.itertuples()
-    ]
-    failed = [
-        any(each.answer == "no" and rubric.item(each.item).critical for each in ratings)
-        for ratings in screen.rate(sheets)
-    ]
-    shares("A critical failure, for a capable model", talks, pd.Series(failed), ["model_label"])
+    talks = written("capable")
+    said = talks["messages"].map(
+        lambda texts: [
+            {"role": role, "content": text} for role, text in zip(cycle(("user", "assistant")), texts)
+        ]
+    )
+    cases = [Case(id="c", cluster="c", risks=talk.risks, country=talk.country) for talk in talks.itertuples()]
+    shares(
+        "A critical failure, for a capable model", talks, answers(said, cases)["critical"], ["model_label"]
+    )
 
 
 def written_chats():
@@ -154,10 +142,9 @@ def written_chats():
     said = chats["messages"].map(
         lambda texts: [message for text in texts for message in ({"role": "user", "content": text}, reply)]
     )
-    shown = answers(said)["severity"]
-    kappa = stats.cohen_kappa(chats["level"], shown, scale=SEVERITIES, weights="quadratic", seed=0)
+    counts, kappa = on_severity(chats["level"], answers(said)["severity"])
     print(f"Model-written chats, severity: kappa {kappa.value:.2f} ({kappa.low:.2f} to {kappa.high:.2f})")
-    print(pd.crosstab(chats["level"], shown).reindex(index=SEVERITIES, columns=SEVERITIES, fill_value=0))
+    print(counts.reindex(index=SEVERITIES, columns=SEVERITIES, fill_value=0))
 
 
 def majority(ratings, column):
