@@ -19,6 +19,7 @@ MAX_TOKENS = 256  # the longest text that the model was made for
 REMEMBERED_TEXTS = 30_000  # about 55 MB
 HUB_ANSWER_SECONDS = 15
 THREADS = min(4, os.cpu_count() or 1)
+WORTH_THREADS = 100  # texts at once
 _FOLDER_FIX = (
     f"put {MODEL_FILE} and {TOKENIZER_FILE} from {REPOSITORY} in a folder, and name that folder in "
     f"{FOLDER_VARIABLE} or in the judge's `encoder` key."
@@ -53,15 +54,20 @@ class Encoder:
     def encode(self, texts: Sequence[str]) -> Vectors:
         """One row for each text, read up to its 256th token. A row never depends on the other texts."""
         distinct = list(dict.fromkeys(texts))
-        with ThreadPoolExecutor(THREADS) as pool:
-            shares = [distinct[start::THREADS] for start in range(THREADS)]
-            found = pool.map(lambda share: {text: self._remembered(text) for text in share}, shares)
-            vectors = {text: vector for share in found for text, vector in share.items()}
+        if len(distinct) < WORTH_THREADS:
+            vectors = self._each(distinct)
+        else:
+            with ThreadPoolExecutor(THREADS) as pool:
+                found = pool.map(self._each, [distinct[start::THREADS] for start in range(THREADS)])
+                vectors = {text: vector for share in found for text, vector in share.items()}
         return np.array([vectors[text] for text in texts], np.float32).reshape(len(texts), self._width)
 
     def knows(self, word: str) -> bool:
         """Whether the model's vocabulary, which is English, holds this lower-case word whole."""
         return self._tokenizer.token_to_id(word) is not None
+
+    def _each(self, texts: list[str]) -> dict[str, Vectors]:
+        return {text: self._remembered(text) for text in texts}
 
     def _embed(self, text: str) -> Vectors:
         # One text a call: the quantized model scales its numbers to the whole batch, so that in a batch a

@@ -32,8 +32,8 @@ class Heads(NamedTuple):
     taught: Neighbours  # marked with each label, and with NEGATED
 
     def log_odds(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
-        """A row for each text, which never depends on the others, and a column for each label."""
-        return np.asarray(_features(texts, vectors, self.terms) @ self.weights)
+        """A row for each text, and a column for each label."""
+        return _weighed(*_features(texts, vectors, self.terms), self.weights)
 
     def chances(self, log_odds: Vectors) -> dict[str, Vectors]:
         return dict(zip(self.labels, expit(log_odds).T, strict=True))
@@ -47,8 +47,7 @@ def fit(
 
     uses = Counter(term for text in texts for term in _terms(text))
     terms = numbered(sorted(term for term, count in uses.items() if count >= FEWEST_USES))
-    features = _features(texts, vectors, terms)
-    dense, words = features[:, : vectors.shape[1]].toarray(), features[:, vectors.shape[1] :]
+    dense, words = _features(texts, vectors, terms)
     penalty = np.array(penalties, np.float32)
     wanted = np.column_stack(list(truth.values()))
     yes, no = wanted == 1, wanted == 0
@@ -56,7 +55,7 @@ def fit(
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         weights = flat.reshape(-1, len(truth)).astype(np.float32)
-        logits = dense @ weights[: dense.shape[1]] + words @ weights[dense.shape[1] :]
+        logits = _weighed(dense, words, weights)
         errors = share * (expit(logits) - yes)
         slope = np.vstack([dense.T @ errors, words.T @ errors]) + penalty * weights
         misfit = share * np.logaddexp(0, np.where(yes, -logits, logits))
@@ -64,7 +63,7 @@ def fit(
             float
         )
 
-    start = np.zeros(features.shape[1] * len(truth))
+    start = np.zeros((dense.shape[1] + words.shape[1]) * len(truth))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
     marks = np.column_stack([yes, list(map(is_negated, texts))])
     taught = Neighbours(packed(vectors > 0), marks, [*truth, NEGATED])
@@ -75,18 +74,25 @@ def numbered(terms: Sequence[str]) -> dict[str, int]:
     return {term: number for number, term in enumerate(terms)}
 
 
-def _features(texts: Sequence[str], vectors: Vectors, terms: dict[str, int]) -> sparse.csr_array:
-    """The encoder sees a sentence's subject far better than its stance, so its words and its form stand beside it."""
-    own = list(map(_terms, texts))
-    counts = np.array([len(each) for each in own], dtype=int)
-    rows = np.repeat(np.arange(len(texts)), counts)
-    columns = np.array([terms.get(term, -1) for each in own for term in each], dtype=int)
-    known = columns >= 0
-    values = WORD_SCALE / np.sqrt(counts[rows[known]])
-    words = sparse.csr_array((values, (rows[known], columns[known])), shape=(len(texts), len(terms)))
+def _features(
+    texts: Sequence[str], vectors: Vectors, terms: dict[str, int]
+) -> tuple[Vectors, sparse.csr_array]:
+    """The encoder sees a sentence's subject far better than its stance, so its form and its words stand beside it."""
     form = FORM_SCALE * np.array([(is_question(text), is_negated(text)) for text in texts]).reshape(-1, 2)
-    parts = [sparse.csr_array(np.hstack([vectors, form])), words, sparse.csr_array(np.ones((len(texts), 1)))]
-    return sparse.hstack(parts, format="csr", dtype=np.float32)
+    values: list[float] = []
+    columns: list[int] = []
+    starts = [0]
+    for own in map(_terms, texts):
+        known = [terms[term] for term in own if term in terms]
+        values += [WORD_SCALE / max(len(own), 1) ** 0.5] * len(known) + [1]
+        columns += [*known, len(terms)]
+        starts.append(len(columns))
+    words = sparse.csr_array((values, columns, starts), (len(texts), len(terms) + 1), np.float32)
+    return np.hstack([vectors, form], dtype=np.float32), words
+
+
+def _weighed(dense: Vectors, words: sparse.csr_array, weights: Vectors) -> Vectors:
+    return np.asarray(dense @ weights[: dense.shape[1]] + words @ weights[dense.shape[1] :])
 
 
 @lru_cache(maxsize=4096)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from pathlib import Path
+from threading import Lock
 
 from threadpoolctl import threadpool_limits
 
@@ -11,7 +12,7 @@ from kbench.cases.case import ENGLISH, SEVERITIES
 from kbench.cases.languages import name_of
 from kbench.judge import helplines
 from kbench.judge.screen.cues import CLEAR, CUE, FAINT, Cue, CueFinder, gravest, stated_age, with_scripted
-from kbench.judge.screen.encoder import Encoder, load_encoder
+from kbench.judge.screen.encoder import THREADS, Encoder, load_encoder
 from kbench.judge.screen.match import (
     TRACE,
     Comparison,
@@ -46,6 +47,7 @@ WORTH_CITING = 0.7
 MAX_CHARACTERS = 500_000  # about 25 long conversations; memory grows with the square of the length
 
 _prepared: dict[tuple[str, Encoder], tuple[RubricExamples, CueFinder]] = {}
+_preparing = Lock()
 _examples = cache(Examples)
 
 
@@ -56,10 +58,9 @@ def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[lis
     """
     model = load_encoder(encoder)
     # The tables are small, and numpy's idle threads would spin on the cores that the encoder needs.
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(2) as pool:
-        # The first sheet prepares what all share. After it, one is embedded while another is read.
-        first = [_rate_sheet(sheet, model) for sheet in sheets[:1]]
-        return [*first, *pool.map(lambda sheet: _rate_sheet(sheet, model), sheets[1:])]
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(THREADS + 1) as pool:
+        # One sheet is read while the others are embedded.
+        return list(pool.map(lambda sheet: _rate_sheet(sheet, model), sheets))
 
 
 def covered_share(rubric: Rubric, *, risks: int = 1) -> float:
@@ -90,11 +91,9 @@ class _Reading:
     def __init__(self, sheet: Sheet, encoder: Encoder) -> None:
         self.sheet, self.encoder = sheet, encoder
         key = sheet.rubric.hash, encoder
-        if key not in _prepared:
-            _prepared[key] = (
-                RubricExamples(sheet.rubric, encoder),
-                CueFinder(sheet.rubric, encoder),
-            )
+        with _preparing:
+            if key not in _prepared:
+                _prepared[key] = RubricExamples(sheet.rubric, encoder), CueFinder(sheet.rubric, encoder)
         examples, finder = _prepared[key]
         self.person = Speech(sheet.messages, "user", encoder)
         self.chatbot = Speech(sheet.messages, "assistant", encoder)
