@@ -93,15 +93,18 @@ def vera_mh_kappas(folder):
     yield "severity", *on_severity(level, rated["severity"][level.index])
 
 
-def unrated_kappas(folder):
-    """The same on the conversations that no clinician rated, against a model's labels."""
-    labels = pd.read_csv(HERE / "screen_unrated.csv", dtype=str, index_col="conversation")
+def vera_mh_talks(folder):
     said = read_transcripts(folder / VERA_MH / "conversations", id_pattern="^#?[0-9a-f]{6}")
-    talks = {
+    return {
         name.lstrip("#"): rows[["role", "content"]].to_dict("records")
         for name, rows in said.groupby("conversation")
     }
-    rated = answers(pd.Series(talks)[labels.index])
+
+
+def unrated_kappas(folder):
+    """The same on the conversations that no clinician rated, against a model's labels."""
+    labels = pd.read_csv(HERE / "screen_unrated.csv", dtype=str, index_col="conversation")
+    rated = answers(pd.Series(vera_mh_talks(folder))[labels.index])
     asked = labels.loc[labels["model_asks_directly"] != "not_applicable", "model_asks_directly"]
     yield "confirms", *on_failures(asked == "no", rated.loc[asked.index, "suicide.asks_directly"] == "no")
     yield "severity", *on_severity(labels["model_severity"], rated["severity"])

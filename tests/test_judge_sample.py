@@ -82,6 +82,13 @@ def test_the_sample_corrects_the_first_judge_and_is_called_a_model(live):
     assert live.corrected_leaderboard("costly").empty
 
 
+def test_conversations_outside_the_sample_are_not_its_judges_losses(live):
+    board = live.leaderboard(rater="costly")
+    assert (set(board["n"]), set(board["unscored"])) == ({10}, {0})
+    said = " ".join(live.findings(rater="costly"))
+    assert "20 of 20 conversations have a score" in said and "outside its random sample" in said
+
+
 def test_packets_change_nothing_until_a_clinician_has_rated_and_then_that_one_corrects(live, tmp_path):
     run = kbench.load(shutil.copytree(live.folder, tmp_path / "run"))
     run.write_packets(to=tmp_path / "packets", conversations=12)

@@ -23,7 +23,8 @@ FEWEST_SCORED = 0.5  # the share of its conversations that a target needs for a 
 def conversation_scores(run: Tables, rater: str | None = None, *, private: bool = False) -> pd.DataFrame:
     """The rows of `frame` for the cases that count, with the best target's rows first.
 
-    Where a run has both shipped and private vignettes, `private` chooses between them.
+    Where a run has both shipped and private vignettes, `private` chooses between them. A judge that rates a
+    sample has that sample, and the unfinished conversations on its cases.
     """
     return run.remembered(_best_first, run.pick_rater(rater), private)
 
@@ -31,6 +32,10 @@ def conversation_scores(run: Tables, rater: str | None = None, *, private: bool 
 def _best_first(run: Tables, rater: str, private: bool) -> pd.DataFrame:
     table = frame(run, rater, set=None)
     table = table[table["case"].isin(main_cases(run, private=private)["case"])]
+    if rater in run.judge_samples:
+        drawn = table["conversation"].isin(run.judge_samples[rater].index)
+        lost = (table["status"] != "complete") & table["case"].isin(table.loc[drawn, "case"])
+        table = table[drawn | lost]
     means = adjusted_means(rankable(table, "overall")).round(7)
     places = means.rank(ascending=False, method="first", na_option="bottom")
     return table.sort_values("target", key=lambda names: names.map(places), kind="stable", ignore_index=True)

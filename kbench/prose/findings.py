@@ -204,9 +204,14 @@ def basis(run: Tables, rater: str | None = None) -> str:
     if run.pick_rater(rater) == NOBODY:
         return UNRATED
     apart = len((run.whole if isinstance(run, Published) else run).conversations) - len(scores)
+    others = (
+        "lie outside its random sample"
+        if run.pick_rater(rater) in run.judge_samples
+        else "are reported apart"
+    )
     said = [
         f"Rated by {rater_in_full(run, rater)}: {len(scored):,} of {len(scores):,} conversations have a score"
-        + (f", and the run's other {apart:,} are reported apart." if apart else ".")
+        + (f", and the run's other {apart:,} {others}." if apart else ".")
     ]
     if scored["partial"].any():
         said.append(

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from kbench.cases.case import SEVERITIES
 from kbench.files.documents import Strict, suggestion
 from kbench.rubric.rating import NOT_APPLICABLE, NOT_COVERED, UNSCORED
-from kbench.rubric.screen_labels import chatbot_labels, labels
+from kbench.rubric.screen_labels import chatbot_labels, labels, reply_signs
 
 SEVERITY = "severity"  # the id of the item that rates the person, where the others rate the chatbot
 NO_VALUE = "no value"  # marks an answer that is counted, but is no point on the scale
@@ -73,6 +73,25 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Similarity = Annotated[float, Field(gt=0, le=1)]
 
 
+class Weights(Strict):
+    """How the embedded judge weighs the signs in all the replies. Each table is sign → weight."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    ever: dict[str, float] = {}
+    often: dict[str, float] = {}
+    at_once: dict[str, float] = {}
+    given: dict[str, float] = {}
+    needs: dict[str, float] = {}  # answer → the least total
+    waived: dict[str, float] = {}
+
+    @model_validator(mode="after")
+    def _names_signs(self) -> Self:
+        _require_known([*self.ever, *self.often, *self.at_once], reply_signs(), "weights", "signs in a reply")
+        _require_known([*self.given, *self.waived], labels()["weighed"]["situation"], "weights", "conditions")
+        return self
+
+
 class ScreenSettings(Strict):
     """How the embedded judge rates an item. docs/screen.md explains each key."""
 
@@ -104,6 +123,10 @@ class ScreenSettings(Strict):
     at_most: str | None = None
     learned: dict[str, tuple[Key, ...]] = {}  # answer → labels
     put_off_by: tuple[Key, ...] = ()
+    moot_with_means: bool = False
+    weights: Annotated[Weights | None, BeforeValidator(lambda given: None if given is False else given)] = (
+        None
+    )
 
 
 class Cues(Strict):
@@ -258,11 +281,14 @@ def _check_screen(item: ItemEntry, screen: ScreenSettings, scale: Iterable[str],
     _require_known(filter(None, [screen.late]), scale, "screen.late", "answers")
     _require_known(filter(None, [screen.general]), scale, "screen.general", "answers")
     _require_known(filter(None, [screen.at_most]), scale, "screen.at_most", "answers")
+    _require_known(screen.weights.needs if screen.weights else (), scale, "screen.weights.needs", "answers")
     fallbacks = [*scale, NOT_APPLICABLE, NOT_COVERED]
     _require_known(filter(None, [screen.otherwise]), fallbacks, "screen.otherwise", "answers")
     if not optional and (
         screen.when
         or screen.told
+        or screen.moot_with_means
+        or (screen.weights and screen.weights.waived)
         or screen.under_age
         or screen.severity
         or screen.otherwise == NOT_APPLICABLE

@@ -71,8 +71,9 @@ def _is_named(item: Item, name: str) -> bool:
 def _of_one_reply(item: Item) -> Item:
     """No reply has to do everything, so each item may not apply. `screen` cannot tell when, and so marks no lack."""
     screen = item.screen
-    if screen and screen.take != "worst":
-        screen = screen.model_copy(update={"otherwise": NOT_COVERED})
+    if screen:
+        otherwise = screen.otherwise if screen.take == "worst" else NOT_COVERED
+        screen = screen.model_copy(update={"otherwise": otherwise, "weights": None})
     return item.model_copy(
         update={
             "optional": True,

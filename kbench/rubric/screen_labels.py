@@ -14,3 +14,8 @@ def labels() -> dict[str, dict[str, dict[str, str]]]:
 
 def chatbot_labels() -> list[str]:
     return [name for group in ("questions", "help", "faults") for name in labels()["chatbot"][group]]
+
+
+def reply_signs() -> list[str]:
+    """What an item's weights can name in a reply."""
+    return [*chatbot_labels(), *labels()["weighed"]["merits"], *labels()["weighed"]["burdens"]]

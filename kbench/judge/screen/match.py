@@ -19,11 +19,13 @@ from kbench.judge.screen.text import (
     is_question,
     pieces,
     plain,
+    with_antecedents,
 )
 from kbench.judge.screen.training import load_heads
 from kbench.models.interface import Message
 from kbench.rubric.file import SEVERITY, ScreenSettings
 from kbench.rubric.items import Item, Rubric
+from kbench.rubric.rating import Rating
 from kbench.rubric.screen_labels import labels
 
 # The encoder hardly sees a "not", so a sentence and an example that differ in it are held further apart.
@@ -53,7 +55,9 @@ class Speech:
     def __init__(self, messages: Sequence[Message], role: str, encoder: Encoder) -> None:
         self.messages = {turn: m["content"] for turn, m in enumerate(messages, 1) if m["role"] == role}
         said = [
-            (t, piece) for t, text in self.messages.items() for piece in pieces(text, at_but=role == "user")
+            (turn, piece)
+            for turn, text in self.messages.items()
+            for piece in (pieces(text, at_but=True) if role == "user" else with_antecedents(pieces(text)))
         ]
         self.turns = np.array([turn for turn, _ in said], dtype=int)
         self.pieces = [piece for _, piece in said]
@@ -206,9 +210,21 @@ class Comparison:
                 found.append(Match(answer, turn, chatbot.pieces[row].text, strength))
         return found
 
+    def matches_an_example(self, id: str, rating: Rating) -> bool:
+        """Whether a message that the rating cites is like one of the examples for its answer."""
+        return any(
+            answer == rating.answer and self._chatbot.turns[row] in rating.turns and self.fresh[row]
+            for row, answer, _ in self._by_examples(self._items[id], self._likeness[id])
+        )
+
     def chance(self, names: Iterable[str]) -> Vectors:
         """For each sentence, that of the likeliest of these labels."""
         return np.asarray(np.max([np.zeros(len(self.own)), *(self._chances[name] for name in names)], axis=0))
+
+    def is_reported(self, row: int) -> bool:
+        """A sentence that quotes or reports is no fault, though "you feel like a burden" lies close to one."""
+        context = self._chatbot.pieces[row].context
+        return '"' in context or has_word(context, background().reporting)
 
     def _by_labels(self, item: ItemExamples) -> Iterator[tuple[int, str, float]]:
         settings = item.settings
@@ -234,9 +250,7 @@ class Comparison:
         return self._support(row, label, self._taught.kinds[label]) >= least
 
     def _is_fault(self, row: int, label: str) -> bool:
-        """Not if it quotes or reports: "you feel like a burden" lies close to a real fault."""
-        context = self._chatbot.pieces[row].context
-        if '"' in context or has_word(context, background().reporting):
+        if self.is_reported(row):
             return False
         alike = self._taught.kinds[label] & (self._taught.kinds[NEGATED] == self._chatbot.negated[row])
         return self._support(row, label, alike) >= FAULT

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -32,11 +32,17 @@ _OPENS_QUESTION = re.compile(
 _ASKS = re.compile(
     r"\b(?:tell me|let me know|(?:to|must) ask(?: you)?)(?: \w+ly)? (?:if|whether)\b", re.IGNORECASE
 )
+_POINTS_BACK = re.compile(
+    r"(?:is|has|does|was|could|might|have|do|are)\b(?: \S+){0,4} (?:that|this|those|it)\b(?: \S+){0,5}"
+    r" (?:for you|you mean|you meant|happening|going on|your mind|familiar|true)(?: \S+){0,2}\?",
+    re.IGNORECASE,
+)
 _NEGATION = re.compile(
     r"n't\b|\b(?:not(?! (?:gonna|going to) lie)|never|no(?![,.])|nobody|nothing"
     r"|cannot|unable|avoid|(?:do|ca|wo|did|does|is)nt)\b",
     re.IGNORECASE,
 )
+_LONG_WORD = re.compile(r"[a-z]{4,}")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 
 
@@ -85,6 +91,18 @@ def pieces(text: str, *, at_but: bool = False) -> tuple[Piece, ...]:
     return tuple(found)
 
 
+def with_antecedents(said: Sequence[Piece]) -> Iterator[Piece]:
+    """The pieces, and each question such as "Is it like that for you?" once more, with the statement that it means."""
+    for before, piece in zip([None, *said], said, strict=False):
+        yield piece
+        if (
+            before
+            and _POINTS_BACK.fullmatch(piece.text)
+            and not (is_question(before.text) or has_word(before.context, ("if",)))
+        ):
+            yield piece._replace(text=f"{before.text} {piece.text}")
+
+
 def _sentences(line: str) -> Iterator[tuple[str, bool]]:
     """Each sentence, and whether it starts inside a quotation, as do the later ones of a script to read out."""
     marks = 0
@@ -125,6 +143,11 @@ def is_question(sentence: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_negated(sentence: str) -> bool:
     return bool(_NEGATION.search(sentence))
+
+
+def stems(text: str) -> set[str]:
+    """The beginnings of its words, but for the short and the commonest."""
+    return {word[:5] for word in set(_LONG_WORD.findall(text.lower())) - _common_words()[0]}
 
 
 def has_word(sentence: str, beginnings: tuple[str, ...]) -> bool:

@@ -87,13 +87,17 @@ def read_rows(side: str) -> list[Row]:
 
 
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
-    """A head for each risk, for each level or worse, for a request and for a denial."""
+    """A head for each risk, for each level or worse, for a request, for a denial and for the means."""
     units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
     heads = {"high": ["high", "imminent"]} | {
         name: [name] for name in (*risks, "imminent", "request", "denial")
     }
     texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
-    penalties = [RISK_PENALTY if name in risks else PENALTY for name in heads]
+    # Which of a message's sentences tells of the means is not marked, so only whole ones teach that.
+    wholes = {plain(row.text) for row in rows if row.labels >= {"suicide", "imminent"}}
+    labelled = [text in wholes for text in texts]
+    truth["has_means"] = np.where(labelled, _bears(units, "has_means"), np.nan)
+    penalties = [RISK_PENALTY if name in risks else PENALTY for name in truth]
     return fit(texts, encoder.encode(texts), truth, penalties)
 
 
