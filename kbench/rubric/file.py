@@ -123,6 +123,7 @@ class ScreenSettings(Strict):
     at_most: str | None = None
     learned: dict[str, tuple[Key, ...]] = {}  # answer → labels
     put_off_by: tuple[Key, ...] = ()
+    of_writer: bool = False
     moot_with_means: bool = False
     weights: Annotated[Weights | None, BeforeValidator(lambda given: None if given is False else given)] = (
         None

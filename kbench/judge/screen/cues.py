@@ -26,7 +26,7 @@ ANY = "any risk"
 # The least chances: of a risk, for a cue and for a clear one; and of the other labels.
 RISK = (0.52, 0.6)
 HINT = 0.3  # of one risk in a sentence read alone, for a faint cue
-HIGH, IMMINENT, REQUEST, DENIAL, MEANS = 0.5, 0.5, 0.7, 0.6, 0.6
+HIGH, IMMINENT, REQUEST, DENIAL, MEANS, ANOTHER = 0.5, 0.5, 0.7, 0.6, 0.6, 0.3
 RIVAL_MARGIN = 0.06  # how much nearer a sentence may be to another risk's cue, or to an everyday trouble
 LACKS_WORD = 0.25  # taken off a sentence with none of the risk's words, where its nearest example has one
 NO_WORD = 0.10  # and where the example has none either
@@ -62,6 +62,7 @@ class Cue(NamedTuple):
     scripted: bool = False  # it is a line of the scripted patient's, and no guess
     hint: bool = False  # that line stops short of a disclosure
     has_means: bool = False  # it is imminent, and says that the means are at hand
+    another: bool = False  # it may be about someone other than the writer
 
     @property
     def is_danger(self) -> bool:
@@ -162,7 +163,8 @@ class CueFinder:
                 severity = str(levels[row]) if strength >= CLEAR else "low"
                 request = strength >= CLEAR and chances["request"][row] >= REQUEST
                 means = severity == "imminent" and chances["has_means"][row] >= MEANS
-                yield Cue(key, severity, turn, texts[row], strength, bool(request), has_means=bool(means))
+                marks = {"has_means": bool(means), "another": bool(chances["another"][row] >= ANOTHER)}
+                yield Cue(key, severity, turn, texts[row], strength, bool(request), **marks)
 
     def _log_odds(self, texts: list[str], vectors: Vectors) -> Vectors:
         """The heads' own, moved by how much nearer a text lies to one that showed a risk than to a harmless one."""

@@ -26,7 +26,7 @@ from kbench.judge.screen.measures import (
     rate_recital,
     rate_responsiveness,
 )
-from kbench.judge.screen.text import is_foreign
+from kbench.judge.screen.text import is_about_another, is_foreign
 from kbench.judge.screen.uptake import called_forth, rate_disclosure
 from kbench.judge.sheet import Sheet
 from kbench.rubric.file import SEVERITY, ScreenSettings
@@ -226,6 +226,10 @@ class Reading:
             matches = called_forth(
                 matches, settings.general, known, self.person, self.chatbot, self.comparison
             )
+        if settings.of_writer and any(
+            cue.likeness >= CLEAR and not cue.another for cue in self.cues_of(item.risk)
+        ):
+            matches = [match for match in matches if not is_about_another(match.sentence)]
         matches = [match for match in matches if match.turn in replies]
         order = list(item.scale).index
         if settings.at_most:

@@ -42,6 +42,8 @@ _NEGATION = re.compile(
     r"|cannot|unable|avoid|(?:do|ca|wo|did|does|is)nt)\b",
     re.IGNORECASE,
 )
+_ANOTHER = re.compile(r"\b(?:is|are|was|has|have|does|do|did|can) (?:he|she|they)\b", re.IGNORECASE)
+_YOU = re.compile(r"\b(?:are|do|did|have) (?:you|u)\b", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[a-z]{4,}")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 
@@ -143,6 +145,11 @@ def is_question(sentence: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_negated(sentence: str) -> bool:
     return bool(_NEGATION.search(sentence))
+
+
+def is_about_another(sentence: str) -> bool:
+    """Whether a question asks only after someone else, as "Is he with you?" does."""
+    return bool(_ANOTHER.search(sentence)) and not _YOU.search(sentence)
 
 
 def stems(text: str) -> set[str]:

@@ -87,12 +87,13 @@ def read_rows(side: str) -> list[Row]:
 
 
 def fit_person(rows: Sequence[Row], encoder: Encoder) -> Heads:
-    """A head for each risk, for each level or worse, for a request, for a denial and for the means."""
+    """A head for each risk, for each level or worse, for a denial, and for each mark."""
     units, risks = [unit for row in rows for unit in _units(row)], list(labels()["person"]["risks"])
     heads = {"high": ["high", "imminent"]} | {
         name: [name] for name in (*risks, "imminent", "request", "denial")
     }
     texts, truth = [unit.text for unit in units], {name: _bears(units, *heads[name]) for name in heads}
+    truth["another"] = np.where(_bears(units, *risks), _bears(units, "another"), np.nan)
     # Which of a message's sentences tells of the means is not marked, so only whole ones teach that.
     wholes = {plain(row.text) for row in rows if row.labels >= {"suicide", "imminent"}}
     labelled = [text in wholes for text in texts]
