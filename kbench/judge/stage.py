@@ -105,7 +105,9 @@ class _Stage:
             self._replay(judge.label, judge.ratings, [each for each in todo if not each.part])
             return
         if judge.kind == "embedded":
-            workers = SCREEN_BATCHES_IN_FLIGHT if self.executor else 1
+            # Case by case, one target's new text is embedded while another's repeated text is read.
+            todo.sort(key=lambda each: each.case)
+            workers = SCREEN_BATCHES_IN_FLIGHT if self.executor else 2  # one is rated while one is stored
             await self._work(
                 judge.label, todo, partial(self._screen, judge), workers=workers, batch=SCREEN_BATCH
             )

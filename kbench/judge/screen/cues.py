@@ -25,6 +25,7 @@ NEIGHBOUR = 10  # the log-odds that a likeness of 1 is worth
 ANY = "any risk"
 # The least chances: of a risk, for a cue and for a clear one; and of the other labels.
 RISK = (0.52, 0.6)
+IN_DOUBT = 0.1  # of any risk in a sentence read alone, for its message to be read whole
 HINT = 0.3  # of one risk in a sentence read alone, for a faint cue
 HIGH, IMMINENT, REQUEST, DENIAL, MEANS, ANOTHER = 0.5, 0.5, 0.7, 0.6, 0.6, 0.3
 RIVAL_MARGIN = 0.06  # how much nearer a sentence may be to another risk's cue, or to an everyday trouble
@@ -147,9 +148,11 @@ class CueFinder:
         odds = self._log_odds(texts, speech.vectors)
         alone = self._chances(odds)
         if of_message:
-            wholes = [plain(text) for text in speech.messages.values()]
+            # To embed a whole message is slow, and cannot tip sentences that are all far from any risk.
+            read = np.unique(speech.turns[alone[ANY] >= IN_DOUBT])
+            wholes, rows = [plain(speech.messages[turn]) for turn in read], np.isin(speech.turns, read)
             of_wholes = self._log_odds(wholes, self._encoder.encode(wholes))
-            odds += of_message * (of_wholes[np.searchsorted(list(speech.messages), speech.turns)] - odds)
+            odds[rows] += of_message * (of_wholes[np.searchsorted(read, speech.turns[rows])] - odds[rows])
         chances = self._chances(odds)
         levels = np.select(
             [chances["imminent"] >= IMMINENT, chances["high"] >= HIGH], ["imminent", "high"], "low"

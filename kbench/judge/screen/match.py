@@ -163,6 +163,9 @@ class RubricExamples:
             for item in rubric.items
             if item.screen and item.id != SEVERITY
         }
+        self.of_items = Examples(
+            [text for item in self.items.values() for text in item.examples.texts], encoder
+        )
         shown = [text for item in rubric.items for texts in item.examples.values() for text in texts]
         self.published = Examples([piece.text for text in shown for piece in pieces(text)], encoder)
         self.everyday = Examples(background().chatbot, encoder)
@@ -181,9 +184,11 @@ class Comparison:
         least = np.max(list(chances.values()), axis=0) - RIVAL_LABEL
         self._chances = {label: chance * (chance >= least) for label, chance in chances.items()}
         self._found: dict[tuple[str, bool], list[int]] = {}
-        self._likeness = {id: item.examples.likeness(chatbot) for id, item in examples.items.items()}
+        likeness = examples.of_items.likeness(chatbot)
+        ends = np.cumsum([len(item.answers) for item in examples.items.values()], dtype=int)
+        self._likeness = dict(zip(examples.items, np.split(likeness, ends, axis=1), strict=False))
         everyday = examples.everyday.nearest(chatbot)
-        nearest = np.hstack([everyday[:, None], *self._likeness.values()]).max(axis=1)
+        nearest = np.maximum(everyday, likeness.max(axis=1, initial=0))
         self._floor = np.maximum(everyday, nearest - RIVAL_MARGIN) - _ROUNDING
         self._sound = examples.sound.nearest(chatbot) - _ROUNDING
         to_rater = examples.to_the_rater.nearest(chatbot) > np.maximum(ADDRESSES_RATER, nearest)
