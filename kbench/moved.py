@@ -39,7 +39,7 @@ MOVED = {
     "judge.rubric_file": "rubric.file",
     "judge.rubric_page": "rubric.page",
     "judge.scoring": "rubric.scoring",
-    "judge.screen": "judge.screen.rater",
+    "judge.screen": "judge.screen.rater judge.screen.reading",
     "judge.screen_cues": "judge.screen.cues",
     "judge.screen_match": "judge.screen.match",
     "judge.screen_measures": "judge.screen.measures",
