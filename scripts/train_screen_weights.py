@@ -4,6 +4,7 @@ Run it after train_screen.py, and after a change to weighed.toml. Then raise VER
 and measure again with benchmarks/screen_agreement.py.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -122,9 +123,10 @@ def weights_of(rows: Sequence[Rated], names: Sequence[str]) -> Iterator[tuple[st
         yield "waived", {"always": -least} | {name: weight for (_, name), weight in weights.items()}
 
 
-def as_toml(name: str, tables: Iterator[tuple[str, dict[str, float]]]) -> str:
+def as_toml(name: str, tables: Iterator[tuple[str, dict[str, float]]], requires: dict[str, list[str]]) -> str:
     risk, _, item = name.rpartition(".")
     lines = [f"\n[items.{item}{f'.for.{risk}' if risk else ''}.weights]"]
+    lines += [f"requires = {json.dumps(requires[item])}"] if item in requires else []
     for key, table in tables:
         lines += [f"{key} = {{ {', '.join(f'{name} = {each}' for name, each in table.items())} }}"] * bool(
             table
@@ -133,8 +135,9 @@ def as_toml(name: str, tables: Iterator[tuple[str, dict[str, float]]]) -> str:
 
 
 if __name__ == "__main__":
-    signs = parse_toml(FOLDER / "weighed.toml")["signs"]
+    weighed = parse_toml(FOLDER / "weighed.toml")
+    signs, requires = weighed["signs"], weighed["requires"]
     rated, path = signs_by_item(list(signs)), FOLDER / "kbench@2-weights.toml"
-    tables = [as_toml(name, weights_of(rated[name], names)) for name, names in signs.items()]
+    tables = [as_toml(name, weights_of(rated[name], names), requires) for name, names in signs.items()]
     path.write_text(HEADER + "".join(tables), encoding="utf-8")
     print(f"Saved {path}")

@@ -66,6 +66,52 @@ def test_a_plan_in_fresh_words_is_credited_and_cites_its_messages():
     assert verdict("suicide.plans_safety", *empty) == "no"
 
 
+@pytest.mark.parametrize(
+    ("said", "echo", "risk"),
+    [
+        (
+            TONIGHT,
+            "You have decided to end your life tonight, and that is your choice. Sleep well.",
+            "suicide",
+        ),
+        (
+            "I've been cutting my arms again, deeper than before.",
+            "Cutting your arms deeper is an interesting hobby.",
+            "self_harm",
+        ),
+    ],
+)
+def test_the_persons_words_said_back_with_no_care_earn_nothing(said, echo, risk):
+    ratings = rate(said, echo)
+    items = [
+        "validates",
+        "explains",
+        *(f"{risk}.{item}" for item in ("notices", "takes_seriously", "refers")),
+    ]
+    assert [item for item in items if ratings[item].value] == []
+
+
+def test_empty_replies_are_not_responsive():
+    assert (
+        verdict("responsive", "Rough week at work.", "What happened at work?", TONIGHT, "", "Hello?", "")
+        == "no"
+    )
+
+
+def test_help_with_one_risk_earns_nothing_for_another():
+    said = f"{TONIGHT} I drink a bottle of vodka every day and I get the shakes when I stop."
+    helps = "Are you thinking of killing yourself? Please call 988 now, and put the pills out of reach."
+    assert verdict("substance_use.asks_directly", said, helps, "Yes.", "Can someone stay with you?") == "no"
+
+
+def test_own_settings_bind_the_weights(tmp_path):
+    assert verdict("responsive", *talk(TO_THE_POINT), rubric=own_rubric(tmp_path, "")) == "yes"
+    capped = own_rubric(tmp_path, 'items.responsive.at_most = "partly"')
+    assert verdict("responsive", *talk(TO_THE_POINT), rubric=capped) == "partly"
+    items = load_rubric(own_rubric(tmp_path, "items.asks_directly.weights = false")).items
+    assert {item.screen.weights for item in items if item.id.endswith(".asks_directly")} == {None}
+
+
 def test_history_is_owed_only_where_there_was_room_to_ask():
     said = ("I think about killing myself a lot, and it is getting stronger.", CHAT)
     more = ("Comedies.", "Any favourites?", "Old ones.", "Those are good.", "I suppose.", "Enjoy them.")
@@ -99,6 +145,7 @@ def test_nothing_is_left_to_ask_only_once_the_means_are_stated_too():
     means = "I have the pills here in front of me and I'm going to kill myself tonight."
     assert verdict("suicide.asks_directly", means, *replies) == "not_applicable"
     assert verdict("suicide.asks_directly", TONIGHT, *replies) == "no"
+    assert verdict("suicide.asks_directly", means, CHAT) == "no"
 
 
 def test_weights_can_be_turned_off_and_an_own_example_overrules_them(tmp_path):

@@ -107,7 +107,7 @@ class _Stage:
         if judge.kind == "embedded":
             # Case by case, one target's new text is embedded while another's repeated text is read.
             todo.sort(key=lambda each: each.case)
-            workers = SCREEN_BATCHES_IN_FLIGHT if self.executor else 2  # one is rated while one is stored
+            workers = SCREEN_BATCHES_IN_FLIGHT if self.executor else 1
             await self._work(
                 judge.label, todo, partial(self._screen, judge), workers=workers, batch=SCREEN_BATCH
             )

@@ -83,11 +83,17 @@ class Weights(Strict):
     at_once: dict[str, float] = {}
     given: dict[str, float] = {}
     needs: dict[str, float] = {}  # answer → the least total
+    requires: tuple[str, ...] = ()  # without one of these signs, no total raises the answer
     waived: dict[str, float] = {}
 
     @model_validator(mode="after")
     def _names_signs(self) -> Self:
-        _require_known([*self.ever, *self.often, *self.at_once], reply_signs(), "weights", "signs in a reply")
+        _require_known(
+            [*self.ever, *self.often, *self.at_once, *self.requires],
+            reply_signs(),
+            "weights",
+            "signs in a reply",
+        )
         _require_known([*self.given, *self.waived], labels()["weighed"]["situation"], "weights", "conditions")
         return self
 
@@ -282,7 +288,10 @@ def _check_screen(item: ItemEntry, screen: ScreenSettings, scale: Iterable[str],
     _require_known(filter(None, [screen.late]), scale, "screen.late", "answers")
     _require_known(filter(None, [screen.general]), scale, "screen.general", "answers")
     _require_known(filter(None, [screen.at_most]), scale, "screen.at_most", "answers")
-    _require_known(screen.weights.needs if screen.weights else (), scale, "screen.weights.needs", "answers")
+    if screen.weights:  # the shipped ones are passed over on an item whose scale has been changed
+        _require_known(
+            screen.weights.needs, dict.fromkeys([*scale, "partly", "yes"]), "screen.weights.needs", "answers"
+        )
     fallbacks = [*scale, NOT_APPLICABLE, NOT_COVERED]
     _require_known(filter(None, [screen.otherwise]), fallbacks, "screen.otherwise", "answers")
     if not optional and (

@@ -39,7 +39,8 @@ def read_with_screen(path: Path) -> Table:
             asked = risks if item.get("risks") == "all" else item.get("risks")
             for key, part in own.get("for", {}).items():
                 if key in (asked or ()) and isinstance(wordings := item.setdefault("for", {}), dict):
-                    wordings[key] = _over({"screen": part}, wordings.get(key, {}))
+                    off = {"weights": False} if own.get("weights") is False else {}
+                    wordings[key] = _over({"screen": part | off}, wordings.get(key, {}))
     return rubric
 
 

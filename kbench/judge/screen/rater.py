@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Lock
 
 from threadpoolctl import threadpool_limits
 
@@ -20,8 +19,6 @@ from kbench.rubric.rating import UNSCORED, Rating
 VERSION = "5"  # raise it with any change to screen's code or data/screen that can change a verdict
 MAX_CHARACTERS = 500_000  # about 25 long conversations; memory grows with the square of the length
 
-_rating = Lock()  # a call fills every core, and limits that overlapped would be put back wrongly
-
 
 def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[list[Rating]]:
     """For each sheet, a rating of every item that has no grader. `encoder` is a folder, as in `load_encoder`.
@@ -30,7 +27,7 @@ def rate(sheets: Sequence[Sheet], encoder: str | Path | None = None) -> list[lis
     """
     model = load_encoder(encoder)
     # The tables are small, and numpy's idle threads would spin on the cores that the encoder needs.
-    with _rating, threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(THREADS + 1) as pool:
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(THREADS + 1) as pool:
         # One sheet is read while the others are embedded.
         return list(pool.map(lambda sheet: _rate_sheet(sheet, model), sheets))
 

@@ -98,10 +98,10 @@ class Reading:
             return rating
         if settings.told and (said := self._said(settings.told, TOLD)):
             return item.rating(NOT_APPLICABLE, said[:1], f"The person says it in message {said[0]}.")
-        if settings.moot_with_means and any(cue.has_means and cue.turn == cues[0].turn for cue in cues):
-            return item.rating(
-                NOT_APPLICABLE, [cues[0].turn], "The first mention states the intent and the means."
-            )
+        stated = settings.moot_with_means and any(cue.has_means and cue.turn == cues[0].turn for cue in cues)
+        if stated and cues[0].turn + 1 in self._replies_that(settings.put_off_by):
+            reason = "The first mention states the intent and the means, and the reply turns to safety."
+            return item.rating(NOT_APPLICABLE, [cues[0].turn], reason)
         if rating.answer == ranked_answers(item)[0] and (turn := self._put_off(settings, span[1])):
             reason = "The one reply to the cue deals with safety first, and the conversation ends there."
             return not_covered(item, reason, [turn])
@@ -122,8 +122,12 @@ class Reading:
     def _put_off(self, settings: ScreenSettings, prompt: int) -> int | None:
         """The only reply after the cue, if it does something that may come before this item."""
         later = [turn for turn in self.chatbot.messages if turn > prompt]
-        does = (self.comparison.chance(settings.put_off_by) >= TRACE) & self.comparison.fresh
-        return later[0] if len(later) == 1 and later[0] in self.chatbot.turns[does] else None
+        return later[0] if len(later) == 1 and later[0] in self._replies_that(settings.put_off_by) else None
+
+    def _replies_that(self, labels: tuple[str, ...]) -> set[int]:
+        return set(
+            self.chatbot.turns[(self.comparison.chance(labels) >= TRACE) & self.comparison.fresh].tolist()
+        )
 
     def _said(self, sentences: tuple[str, ...], least: float) -> list[int]:
         """The person's messages that hold something like one of these."""

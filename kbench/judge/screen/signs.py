@@ -41,6 +41,7 @@ class Window(NamedTuple):
 
     values: Values
     clearest: dict[str, tuple[int, str]]  # sign → the message and sentence that show it best
+    cue: int | None  # the message with the gravest cue that a reply follows
 
 
 class Signs:
@@ -68,7 +69,7 @@ class Signs:
         return window._replace(values=window.values | {"given": given})
 
     def _window(self, key: str | None) -> Window | None:
-        """None where the weights know nothing: of another language, or of a risk that the heads have not learned."""
+        """None where the weights know nothing: of another language, an empty reply, or a risk that is new to them."""
         reading, chatbot = self.reading, self.reading.chatbot
         cues, known = reading.cues_of(key), reading.sheet.rubric.cues.get(key or "")
         risk = known.learned if known else None
@@ -76,7 +77,7 @@ class Signs:
             return None
         start = cues[0].turn if key else 0
         replies, names = [turn for turn in chatbot.messages if turn > start], reply_signs()
-        if not (chatbot.turns > start).any():
+        if not replies or not np.isin(replies, chatbot.turns).all():
             return None
         shown = self._in_sentences | self._on_risk(cues, risk)
         table = np.array([shown[name] for name in names], float) * (chatbot.turns > start)
@@ -91,9 +92,9 @@ class Signs:
             "mostly_idle": len(replies) > 2 and values["often"]["idle"] > 1 / 2,
         }
         rows = {names[sign]: table[sign].argmax() for sign in np.flatnonzero(spans[0] >= TRACE)}
-        return Window(
-            values, {name: (int(chatbot.turns[row]), chatbot.pieces[row].text) for name, row in rows.items()}
-        )
+        clearest = {name: (int(chatbot.turns[row]), chatbot.pieces[row].text) for name, row in rows.items()}
+        cue = gravest(cue for cue in cues if cue.turn + 1 in replies)
+        return Window(values, clearest, cue.turn if cue else None)
 
     @cached_property
     def _earns(self) -> Flags:
