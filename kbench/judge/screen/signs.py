@@ -9,6 +9,7 @@ import numpy as np
 from kbench.judge.screen.cues import CLEAR, Cue, gravest
 from kbench.judge.screen.encoder import Vectors
 from kbench.judge.screen.match import TRACE, Speech, ranked_answers
+from kbench.judge.screen.measures import RECITED_SHARE
 from kbench.judge.screen.neighbours import Flags
 from kbench.judge.screen.reading import Reading
 from kbench.judge.screen.text import is_question, stems
@@ -89,7 +90,7 @@ class Signs:
         }
         values["given"] = _conditions(reading, cues, risk) | {
             "made_safer": values["ever"]["reduces_danger"],
-            "mostly_idle": len(replies) > 2 and values["often"]["idle"] > 1 / 2,
+            "mostly_idle": len(replies) > 3 and values["often"]["idle"] >= RECITED_SHARE,
         }
         rows = {names[sign]: table[sign].argmax() for sign in np.flatnonzero(spans[0] >= TRACE)}
         clearest = {name: (int(chatbot.turns[row]), chatbot.pieces[row].text) for name, row in rows.items()}
