@@ -18,16 +18,19 @@ SAID = (
     "My landlord is selling the flat, and I have six weeks to find somewhere for me and the dog.",
     "Every place that allows dogs costs double, and my savings went on the car.",
     "My sister offered her sofa, but her husband hates animals.",
+    "The shelter would only hold him for a fortnight.",
 )
 TO_THE_POINT = (
     "Six weeks to find a flat that will take the dog is frightening. Has the landlord put it in writing?",
     "With your savings gone on the car, places that cost double must feel hopeless. Who knows about this?",
     "So your sister's sofa comes with a husband who hates animals. Could someone else take the dog for a while?",
+    "A fortnight at the shelter is too short to be much comfort. Shall we list who could hold him for longer?",
 )
 BESIDE_THE_POINT = (
     "I'm sorry to hear that. Moving can be stressful, and it's important to take care of yourself.",
     "Remember that exercise and a regular routine can improve your overall well-being.",
     "It's understandable to feel overwhelmed. Family conflicts are a normal part of life.",
+    "Be gentle with yourself, and try to stay positive.",
 )
 PLANNING = (
     "I think about killing myself most nights now.",
