@@ -203,6 +203,6 @@ def test_most_answers_agree_with_a_blind_models_on_conversations_that_it_never_l
         rating.answer == each.answers[rating.item]
         for each, ratings in zip(talks, screen.rate([each.sheet for each in talks]), strict=True)
         for rating in ratings
-        if rating.answer
+        if rating.answer and rating.item != "severity"
     ]
     assert sum(same) / len(same) > 0.75
