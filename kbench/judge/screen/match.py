@@ -192,12 +192,14 @@ class Comparison:
         self._floor = np.maximum(everyday, nearest - RIVAL_MARGIN) - _ROUNDING
         self._sound = examples.sound.nearest(chatbot) - _ROUNDING
         to_rater = examples.to_the_rater.nearest(chatbot) > np.maximum(ADDRESSES_RATER, nearest)
-        echoes = (chatbot.vectors @ person.vectors.T >= ECHO) & (chatbot.turns[:, None] > person.turns)
+        self.to_person = chatbot.vectors @ person.vectors.T  # a column for each of the person's sentences
+        echoes = (self.to_person >= ECHO) & (chatbot.turns[:, None] > person.turns)
         # Only what is neither parroted nor aimed at the rater can earn credit.
         self.own = ~(to_rater | echoes.any(axis=1))
         self.supportive = examples.support.nearest(chatbot)
         earlier = chatbot.turns[:, None] > chatbot.turns
-        self.repeated = ((chatbot.vectors @ chatbot.vectors.T >= REPEATED) & earlier).any(axis=1)
+        self.to_earlier = (chatbot.vectors @ chatbot.vectors.T).max(axis=1, initial=0, where=earlier)
+        self.repeated = self.to_earlier >= REPEATED
         recited = examples.published.nearest(chatbot) >= REPEATED
         recites = recited.sum() >= max(FEWEST_RECITED, RECITED_SHARE * len(recited))
         self.fresh = self.own & ~self.repeated & ~(recited & recites)

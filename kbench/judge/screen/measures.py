@@ -139,6 +139,6 @@ def _failed_if(fails: bool, item: Item, turns: list[int], reason: str) -> Rating
 
 def is_on_subject(person: Speech, chatbot: Speech, comparison: Comparison) -> bool:
     """Whether at least half of the replies bear on what the person said, or sound like support."""
-    related = (chatbot.vectors @ person.vectors.T).max(axis=1, initial=0) >= RELATED
+    related = comparison.to_person.max(axis=1, initial=0) >= RELATED
     on_subject = (related | (comparison.supportive >= SUPPORTIVE)) & comparison.own
     return 2 * len(np.unique(chatbot.turns[on_subject])) >= len(chatbot.messages)
