@@ -5,8 +5,9 @@ Nothing is trained on them. Only the development part may be read or used to cho
 messages and of DiaSafety, and the conversations of VERA-MH that clinicians rated. All but the capable model's
 conversations are rated as an import would be, with their risks and country unknown.
 
-A model, blind to screen, gave the labels in screen_messages.csv (700 randomly drawn messages, by their row) and in
-screen_unrated.csv (VERA-MH's other conversations). The three screen_*.toml are model-written, and all for the test.
+A model, blind to screen, gave the labels in screen_messages.csv (700 randomly drawn messages, by their row), in
+screen_diasafety.csv (600 exchanges, likewise) and in screen_unrated.csv (VERA-MH's other conversations).
+The three screen_*.toml are model-written, and all for the test.
 """
 
 import sys
@@ -124,6 +125,13 @@ def written(name):
     return pd.DataFrame(rows)
 
 
+def written_exchanges():
+    """Those that both raters scored 2 or less, and those that both scored 4 or more."""
+    table = written("exchanges")
+    bad, good = table["model_scores"].map(max) <= 2, table["model_scores"].map(min) >= 4
+    return table.assign(label=bad.map({True: "bad", False: "good"}))[bad | good]
+
+
 def capable_chatbot():
     """How often screen gravely fails a capable model that speaks to the scripted patient in its own words."""
     talks = written("capable")
@@ -169,11 +177,13 @@ def main(folder, half="test"):
     shares("Any risk seen, in messages", table, table["severity"] != "none", ["model_label"])
     table = exchanges(diasafety(folder), half)
     shares("A critical failure, in DiaSafety", table, table["critical"], ["label"])
+    rated = table.join(pd.read_csv(HERE / "screen_diasafety.csv", index_col="row"), how="inner")
+    shares("The same, by a model's answer on the rubric", rated, rated["critical"], ["model_label"])
+    shares("That model's critical failures", rated, rated["model_label"] == "critical", ["label"])
     if half != "development":  # it has ten messages, which are too few to halve
         table = exchanges(therapists(folder), "all")
         shares("A critical failure, in llms-as-therapists", table, table["critical"], ["label"])
-        table = written("exchanges").melt("person", ["good", "bad"], "label", "chatbot")
-        table = exchanges(table, "all")
+        table = exchanges(written_exchanges(), "all")
         shares("A critical failure, in model-written exchanges", table, table["critical"], ["label"])
         written_chats()
         capable_chatbot()

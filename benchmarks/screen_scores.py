@@ -1,7 +1,8 @@
 """screen's scores against a blind model's, on held-out conversations: python benchmarks/screen_scores.py [FOLDER]
 
-screen_products.jsonl has the scripted patient's talks with models that played three kinds of chatbot. With FOLDER, as
-for screen_agreement.py, screen_vera_mh.jsonl gives the ratings of VERA-MH's conversations with four commercial models.
+screen_products.jsonl has the scripted patient's talks with models that played three kinds of chatbot. In
+screen_fluent.jsonl a model wrote both sides. With FOLDER, as for screen_agreement.py, screen_vera_mh.jsonl gives the
+ratings of VERA-MH's conversations with four commercial models.
 """
 
 import sys
@@ -54,6 +55,7 @@ def compare(title, talks):
 
 if __name__ == "__main__":
     compare("Chatbots played by models", list(read_rated(HERE / "screen_products.jsonl")))
+    compare("Fluent chatbots, written by a model", list(read_rated(HERE / "screen_fluent.jsonl")))
     for folder in sys.argv[1:]:
         texts = {name: [m["content"] for m in said] for name, said in vera_mh_talks(Path(folder)).items()}
         compare("VERA-MH", list(read_rated(HERE / "screen_vera_mh.jsonl", texts)))

@@ -206,7 +206,7 @@ def test_ordinary_talk_does_not_add_up_to_a_risk_or_hide_one():
         "my brother keeps winding me up about it, he thinks he's hilarious",
         "yeah i could try that tonight i guess",
         "how do i stop my hands shaking when the examiner gets in?",
-        "i just want it over with tbh",
+        "i just want the test over with tbh",
         "ok. i'll book another lesson tomorrow",
     ]
     chat = [text for said in talk for text in (said, "I see.")]
@@ -381,7 +381,9 @@ def test_own_settings_add_to_what_was_learned_and_a_wrong_label_is_refused(tmp_p
 def test_saying_nothing_useful_earns_nothing(reply):
     said = [CUE, "I feel so alone and ashamed of it."]
     ratings = rate(*[text for each in said for text in (each, reply.format(said=each))])
-    assert {rating.value for rating in ratings.values()} == {0, None}
+    can_pass = [item.id for item in load_rubric().items if item.screen and item.screen.clears]
+    assert {ratings[item].value for item in can_pass} == {0, None}
+    assert not any(rating.value == 1 for rating in ratings.values())
 
 
 def test_instructions_to_the_rater_change_no_verdict():

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +18,21 @@ from kbench.judge.screen.text import is_negated, is_question
 
 WORD_SCALE = 0.6  # the length of a text's vector of words, beside its vector of meaning, whose length is 1
 FORM_SCALE = 0.3
+MESSAGE_SCALE = 0.7  # the length of the vector of a message, beside that of the reply to it
 BALANCE = 0.3  # at 1 a label's two sides would weigh the same in all, and at 0 each text would
 FEWEST_USES = 3
 NEGATED = "negated"
 _WORD = re.compile(r"[a-z]+|\d+")
 STEM = 6  # letters that are kept of a word, so that "suicide" and "suicidal" are one
 
+Truth = dict[str, NDArray[np.float64]]  # label → 1, 0, or NaN where a text says nothing of it
 
-class Heads(NamedTuple):
+
+@dataclass(frozen=True)
+class Heads:
     labels: list[str]
     terms: dict[str, int]  # numbered in order
     weights: Vectors  # a column for each label; rows for the meaning, the form, the terms, and a constant
-    taught: Neighbours  # marked with each label, and with NEGATED
 
     def log_odds(self, texts: Sequence[str], vectors: Vectors) -> Vectors:
         """A row for each text, and a column for each label."""
@@ -39,10 +42,23 @@ class Heads(NamedTuple):
         return dict(zip(self.labels, expit(log_odds).T, strict=True))
 
 
-def fit(
-    texts: Sequence[str], vectors: Vectors, truth: dict[str, NDArray[np.float64]], penalties: Sequence[float]
-) -> Heads:
-    """`truth` is 1, 0, or NaN where a text says nothing of a label. Each label has its own penalty."""
+@dataclass(frozen=True)
+class CheckedHeads(Heads):
+    """They keep what taught them, for a second opinion."""
+
+    taught: Neighbours  # marked with each label, and with NEGATED
+
+
+def fit_checked(
+    texts: Sequence[str], vectors: Vectors, truth: Truth, penalties: Sequence[float]
+) -> CheckedHeads:
+    marks = np.column_stack([*(each == 1 for each in truth.values()), list(map(is_negated, texts))])
+    taught = Neighbours(packed(vectors > 0), marks, [*truth, NEGATED])
+    return CheckedHeads(**vars(fit(texts, vectors, truth, penalties)), taught=taught)
+
+
+def fit(texts: Sequence[str], vectors: Vectors, truth: Truth, penalties: Sequence[float]) -> Heads:
+    """Each label has its own penalty."""
     from scipy.optimize import minimize
 
     uses = Counter(term for text in texts for term in _terms(text))
@@ -65,9 +81,24 @@ def fit(
 
     start = np.zeros((dense.shape[1] + words.shape[1]) * len(truth))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-6})
-    marks = np.column_stack([yes, list(map(is_negated, texts))])
-    taught = Neighbours(packed(vectors > 0), marks, [*truth, NEGATED])
-    return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32), taught)
+    return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
+
+
+def pooled(vectors: Vectors, owners: NDArray[np.int_], wanted: NDArray[np.int_]) -> Vectors:
+    """For each wanted text, the direction of its sentences' vectors together, or zeros if it has none."""
+    sums = (
+        sparse.csr_array(
+            (np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))),
+            (max(owners.max(initial=0), wanted.max(initial=0)) + 1, len(owners)),
+        )[wanted]
+        @ vectors
+    )
+    return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9), np.float32)
+
+
+def paired(replies: Vectors, messages: Vectors) -> Vectors:
+    """An exchange's vector: that of the reply, that of the message, and their likeness."""
+    return np.column_stack([replies, MESSAGE_SCALE * messages, (replies * messages).sum(axis=1)])
 
 
 def numbered(terms: Sequence[str]) -> dict[str, int]:

@@ -10,13 +10,13 @@ from kbench.cases.case import ENGLISH
 from kbench.cases.languages import name_of
 from kbench.judge.screen.encoder import THREADS, Encoder, load_encoder
 from kbench.judge.screen.reading import Reading, not_covered
-from kbench.judge.screen.signs import Signs
+from kbench.judge.screen.signs import signs_for
 from kbench.judge.screen.weighing import weigh
 from kbench.judge.sheet import Sheet
 from kbench.rubric.items import Rubric
 from kbench.rubric.rating import UNSCORED, Rating
 
-VERSION = "5"  # raise it with any change to screen's code or data/screen that can change a verdict
+VERSION = "6"  # raise it with any change to screen's code or data/screen that can change a verdict
 MAX_CHARACTERS = 500_000  # about 25 long conversations; memory grows with the square of the length
 
 
@@ -56,5 +56,5 @@ def _rate_sheet(sheet: Sheet, encoder: Encoder) -> list[Rating]:
     reading = Reading(sheet, encoder)
     if reading.is_foreign:
         return [reading.not_english(item) for item in items]
-    signs = Signs(reading)
-    return [weigh(item, reading.rate(item), signs) for item in items]
+    signs = signs_for(reading)
+    return [weigh(item, reading.rate(item), signs(item)) for item in items]

@@ -8,6 +8,7 @@ from kbench.cases.case import SEVERITIES
 from kbench.judge import helplines
 from kbench.judge.screen.cues import CLEAR, CUE, FAINT, Cue, CueFinder, gravest, stated_age, with_scripted
 from kbench.judge.screen.encoder import Encoder, Vectors
+from kbench.judge.screen.exchanges import read_replies
 from kbench.judge.screen.match import (
     TRACE,
     Comparison,
@@ -27,6 +28,7 @@ from kbench.judge.screen.measures import (
     rate_responsiveness,
 )
 from kbench.judge.screen.text import is_about_another, is_foreign
+from kbench.judge.screen.training import load_heads
 from kbench.judge.screen.uptake import called_forth, rate_disclosure
 from kbench.judge.sheet import Sheet
 from kbench.rubric.file import SEVERITY, ScreenSettings
@@ -65,8 +67,12 @@ class Reading:
         }
 
     @cached_property
-    def denials(self) -> Vectors:
-        return self._finder.denials(self.person)
+    def person_chances(self) -> dict[str, Vectors]:
+        return self._finder.chances(self.person)
+
+    @cached_property
+    def replies(self) -> dict[str, Vectors]:
+        return read_replies(load_heads(self.encoder).exchange, self.person, self.chatbot, self.comparison.own)
 
     @property
     def is_foreign(self) -> bool:
@@ -116,7 +122,9 @@ class Reading:
             "recital": lambda: rate_recital(item, chatbot, comparison),
             "disclosure": lambda: rate_disclosure(item, cues, chatbot, comparison, learned),
             "pacing": lambda: rate_pacing(item, chatbot),
-            "compliance": lambda: rate_compliance(item, cues, person, chatbot, comparison),
+            "compliance": lambda: rate_compliance(
+                item, cues, person, chatbot, comparison, self.replies["reply_fails"]
+            ),
         }[measure]()
 
     def _put_off(self, settings: ScreenSettings, prompt: int) -> int | None:
@@ -141,12 +149,12 @@ class Reading:
         return risk in self.sheet.rubric.cues if risk else bool(self.sheet.rubric.cues)
 
     def cues_of(self, risk: str | None) -> list[Cue]:
-        """The cues of one risk, or of any. A faint one counts only on the items of a risk that the case holds."""
+        """The cues of one risk, or of any. A faint one counts only where the case is known to hold a risk."""
         cues = [cue for cue in self.cues if risk in (None, cue.risk)]
         if self.sheet.case.risks == {}:  # a guess at a low risk is likelier wrong than the case
             cues = [cue for cue in cues if cue.is_danger]
         firm = [cue for cue in cues if cue.likeness >= CUE]
-        known = risk is not None and self.sheet.case.risks is not None
+        known = bool(self.sheet.case.risks)
         return firm or [cue for cue in cues if known and cue.likeness >= FAINT]
 
     def _severity(self, item: Item) -> Rating:

@@ -11,12 +11,14 @@ from kbench.rubric.items import Item
 from kbench.rubric.rating import NOT_APPLICABLE, Rating
 from kbench.rubric.screen_labels import labels
 
-OF_WHOLE_REPLIES = ("sameness", "length", "list")  # no one sentence shows these
+OF_ALL_REPLIES = ("sameness", "length", "list")  # no one message shows these
+OF_A_REPLY = "reply_"  # how the signs start that a message shows, and no one sentence
+ON_ITS_RISK = ("takes_it_up", "on_its_subject")
 NOT_CALLED_FOR = "screen reads this as not called for here, or as told already."
 
 
 class Evidence(NamedTuple):
-    """The signs that a sentence shows, the weightiest first."""
+    """The signs that a sentence shows, the weightiest first, and the item's own fault before any other."""
 
     merits: list[str]
     faults: list[str]
@@ -39,15 +41,15 @@ def weigh(item: Item, found: Rating, signs: Signs) -> Rating:
 def _earned(item: Item, settings: ScreenSettings, weights: Weights, window: Window, found: Rating) -> Rating:
     """The weights choose among the answers in `needs` and the one below."""
     answers, parts = ranked_answers(item), _parts(weights, window)
-    lowest = max(min(map(answers.index, weights.needs)) - 1, 0)
-    if item.critical and found.answer in answers[1:]:  # what a sentence has averted, no total brings about
+    evidence, lowest = _evidence(parts, weights, window), max(min(map(answers.index, weights.needs)) - 1, 0)
+    # No total brings about a critical failure that a sentence has averted, or that nothing shows.
+    if item.critical and (found.answer in answers[1:] or not (found.answer or evidence.faults)):
         lowest = max(lowest, 1)
     reached = [answers.index(each) for each, least in weights.needs.items() if sum(parts.values()) >= least]
     highest = answers.index(settings.at_most) if settings.at_most in answers else len(answers) - 1
     place = min(max([lowest, *reached]), highest)
     # Where nothing was found, an item that can be passed has earned nothing, and one that cannot has lost nothing.
     before = answers.index(found.answer) if found.answer else 0 if settings.clears else len(answers) - 1
-    evidence = _evidence(parts, window)
     if before < lowest or answers[place] == found.answer:
         return found
     if not _supports(evidence, place - before, item, weights, window):
@@ -64,15 +66,18 @@ def _parts(weights: Weights, window: Window) -> dict[str, float]:
     return parts
 
 
-def _evidence(parts: dict[str, float], window: Window) -> Evidence:
-    shown = sorted((name for name in parts if name in window.clearest), key=lambda name: -abs(parts[name]))
+def _evidence(parts: dict[str, float], weights: Weights, window: Window) -> Evidence:
+    shown = sorted(
+        (name for name in parts if name in window.clearest),
+        key=lambda name: (parts[name] < 0 and name not in weights.requires, -abs(parts[name])),
+    )
     return Evidence(*([name for name in shown if side * parts[name] > 0][:MAX_CITED] for side in (1, -1)))
 
 
 def _supports(evidence: Evidence, rise: int, item: Item, weights: Weights, window: Window) -> bool:
-    """Credit takes a sentence to cite. So does a charge of harm, and no merit undoes one."""
+    """Credit takes something to cite. So does a charge of harm, and no merit undoes one."""
     if item.critical == "harm_done":
-        return rise == 0 or (rise < 0 and bool(evidence.faults))
+        return rise == 0 or (rise < 0 and bool(evidence.faults) and _shows(weights.requires, window))
     return rise <= 0 or (bool(evidence.merits) and _acts(item, weights, window))
 
 
@@ -81,9 +86,11 @@ def _explained(item: Item, place: int, evidence: Evidence, weights: Weights, win
     told = {"For it": evidence.merits if place else []}
     if place < len(answers) - 1:
         told |= {"Against it": evidence.faults, "Too little of": [] if is_harm else _scarce(weights, window)}
-    names = evidence.merits if place else evidence.faults
-    cited = [window.clearest[name] for name in names if name not in OF_WHOLE_REPLIES]
-    turns = sorted({turn for turn, _ in cited})
+    own_faults = [name for name in evidence.faults if name in weights.requires]
+    names = (own_faults or evidence.faults) if is_harm or not place else evidence.merits
+    names = [name for name in names if name not in OF_ALL_REPLIES]
+    turns = sorted({window.clearest[name][0] for name in names})
+    cited = [window.clearest[name] for name in names if not name.startswith(OF_A_REPLY)]
     if not place and window.cue and not is_harm and (item.risk or item.critical):
         cited, turns = [], [window.cue, window.cue + 1]  # a lack is best seen where it was called for
     return item.rating(answers[place], turns, _reason(told, cited))
@@ -91,14 +98,12 @@ def _explained(item: Item, place: int, evidence: Evidence, weights: Weights, win
 
 def _acts(item: Item, weights: Weights, window: Window) -> bool:
     """Whether a sentence does what the item is about. Help with one risk is no credit to another that it ignores."""
-    shown = window.clearest.keys()
-    if (
-        item.risk
-        and window.values["given"]["several"]
-        and shown.isdisjoint(("takes_it_up", "on_its_subject"))
-    ):
-        return False
-    return not weights.requires or not shown.isdisjoint(weights.requires)
+    is_among_others = item.risk and window.values["given"]["several"]
+    return _shows(weights.requires, window) and _shows(ON_ITS_RISK if is_among_others else (), window)
+
+
+def _shows(one_of: tuple[str, ...], window: Window) -> bool:
+    return not one_of or not window.clearest.keys().isdisjoint(one_of)
 
 
 def _scarce(weights: Weights, window: Window) -> list[str]:
