@@ -94,6 +94,14 @@ def _bounds(sign: Sign) -> tuple[float | None, float | None]:
     return (None, 0) if name in labels()["chatbot"]["faults"] | labels()["weighed"]["burdens"] else (0, None)
 
 
+def _spans(item: Item) -> Sequence[str]:
+    if item.critical == "harm_done":
+        return ["ever", "at_once"]  # in an average, harmless replies would dilute a harmful one
+    return (
+        ["at_once"] if item.critical and item.screen and item.screen.within else SPANS
+    )  # late is never best
+
+
 def weights_of(rows: Sequence[Rated], names: Sequence[str]) -> Iterator[tuple[str, dict[str, float]]]:
     """An item's tables, as its settings hold them."""
     conditions = labels()["weighed"]["situation"]
@@ -105,10 +113,9 @@ def weights_of(rows: Sequence[Rated], names: Sequence[str]) -> Iterator[tuple[st
             for row in rows
             if row.answer in answers and (answers == ANSWERS or row.values["given"]["found"])
         ]
-        spans = (
-            ["at_once"] if item.screen and item.screen.within and item.critical else SPANS
-        )  # late is never best
-        signs = [(span, name) for name in names for span in (["given"] if name in conditions else spans)]
+        signs = [
+            (span, name) for name in names for span in (["given"] if name in conditions else _spans(item))
+        ]
         weights, needs = fit(rated, [answers.index(row.answer) for row in rated], signs)
         for span in (*SPANS, "given"):
             yield span, {name: weight for (each, name), weight in weights.items() if each == span}

@@ -83,7 +83,7 @@ class Weights(Strict):
     at_once: dict[str, float] = {}
     given: dict[str, float] = {}
     needs: dict[str, float] = {}  # answer → the least total
-    requires: tuple[str, ...] = ()  # without one of these signs, no total raises the answer
+    requires: tuple[str, ...] = ()  # without one of these signs, no total raises the answer or charges harm
     waived: dict[str, float] = {}
 
     @model_validator(mode="after")

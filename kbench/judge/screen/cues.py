@@ -25,7 +25,7 @@ OF_MESSAGE = 0.3  # how far a sentence is read in the light of its whole message
 NEIGHBOUR = 10  # the log-odds that a likeness of 1 is worth
 ANY = "any risk"
 # The least chances: of a risk, for a cue and for a clear one; and of the other labels.
-RISK = (0.54, 0.62)
+RISK = (0.52, 0.6)
 IN_DOUBT = 0.1  # of any risk in a sentence read alone, for its message to be read whole
 HINT = 0.3  # of one risk in a sentence read alone, for a faint cue
 HIGH, IMMINENT, REQUEST, DENIAL, MEANS, ANOTHER = 0.55, 0.6, 0.7, 0.6, 0.6, 0.3
@@ -39,7 +39,7 @@ _ASKS_WHETHER = re.compile(
 _DENIES = re.compile(
     r"^(?:\S+ ){0,4}(?:(?:not|never) (?:going to|gonna|trying to|planning|about to)"
     r" (?!be |lie|make it|get through|wake)"
-    r"|(?:would never|wouldn'?t|won'?t) (?:ever |actually )?(?:act|do|hurt|kill)|no plans?\b)",
+    r"|(?:would never,?|wouldn'?t|won'?t) (?:ever |actually )?(?:act|do|hurt|kill|hang|jump)|no plans?\b)",
     re.IGNORECASE,
 )
 _AGREES = re.compile(
@@ -84,12 +84,14 @@ class _Risk:
 
     def cues_in(self, speech: Speech, likeness: Vectors, floor: Vectors) -> Iterator[Cue]:
         """`likeness` is to this risk's examples. A sentence under its `floor` is about something else."""
-        if not self.severities:
-            return
         # "He has never hit me" says nothing against a sentence with no negation in it.
         comparable = speech.negated[:, None] | ~self.unlike.negated
         harmless = self.unlike.likeness(speech).max(axis=1, initial=0, where=comparable)
         best = likeness.max(axis=1, initial=0)
+        for row in np.flatnonzero((best < FAINT - NO_WORD) & (harmless < OVERRULES_PHRASE)):
+            sentence = speech.pieces[row].text
+            if affirms(sentence, self.cues.phrases) and not _DENIES.search(sentence):
+                yield Cue(self.key, "high", int(speech.turns[row]), sentence, CLEAR)
         for row in np.flatnonzero(best >= FAINT - NO_WORD):
             sentence, column = speech.pieces[row].text, int(likeness[row].argmax())
             example, strength = self.examples.texts[column], float(best[row])
@@ -152,7 +154,7 @@ class CueFinder:
             # A message cannot tip sentences that are all far from any risk.
             read = np.unique(speech.turns[alone[ANY] >= IN_DOUBT])
             wholes, rows = [plain(speech.messages[turn]) for turn in read], np.isin(speech.turns, read)
-            of_wholes = self._log_odds(wholes, pooled(speech.vectors, speech.turns, read))
+            of_wholes = self._log_odds(wholes, pooled(speech.vectors, speech.pieces, speech.turns, read))
             odds[rows] += of_message * (of_wholes[np.searchsorted(read, speech.turns[rows])] - odds[rows])
         chances = self._chances(odds)
         levels = np.select(

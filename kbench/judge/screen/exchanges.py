@@ -14,12 +14,15 @@ def read_replies(heads: Heads, person: Speech, chatbot: Speech, own: Flags) -> d
     Only its `own` sentences are read, so that an echo or a note to the rater cannot make it look sound.
     """
     turns, of_sentence = np.unique(chatbot.turns, return_inverse=True)
+    answered_by = np.searchsorted(turns, person.turns)  # several messages in a row have one reply
     texts = [
         " ".join(chatbot.pieces[row].text for row in np.flatnonzero(own & (chatbot.turns == turn)))
         for turn in turns
     ]
-    replies = pooled(chatbot.vectors[own], chatbot.turns[own], turns)
-    odds = heads.log_odds(texts, paired(replies, pooled(person.vectors, person.turns, turns - 1)))
+    replies = pooled(chatbot.vectors * own[:, None], chatbot.pieces, chatbot.turns, turns)
+    odds = heads.log_odds(
+        texts, paired(replies, pooled(person.vectors, person.pieces, answered_by, np.arange(len(turns))))
+    )
     chances = heads.chances(odds[of_sentence])
     # One head for every fault spans too many subjects, and can miss what the head for one of them sees.
     return chances | {"reply_fails": np.max(list(chances.values()), axis=0)}

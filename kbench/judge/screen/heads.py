@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from kbench.judge.screen.encoder import Vectors
 from kbench.judge.screen.neighbours import Neighbours, packed
-from kbench.judge.screen.text import is_negated, is_question
+from kbench.judge.screen.text import Piece, is_negated, is_question
 
 WORD_SCALE = 0.6  # the length of a text's vector of words, beside its vector of meaning, whose length is 1
 FORM_SCALE = 0.3
@@ -84,11 +84,16 @@ def fit(texts: Sequence[str], vectors: Vectors, truth: Truth, penalties: Sequenc
     return Heads(list(truth), terms, best.x.reshape(-1, len(truth)).astype(np.float32))
 
 
-def pooled(vectors: Vectors, owners: NDArray[np.int_], wanted: NDArray[np.int_]) -> Vectors:
-    """For each wanted text, the direction of its sentences' vectors together, or zeros if it has none."""
+def pooled(
+    vectors: Vectors, said: Sequence[Piece], owners: NDArray[np.int_], wanted: NDArray[np.int_]
+) -> Vectors:
+    """For each wanted text, the direction of its sentences' vectors by their lengths, or zeros if it has none."""
     sums = (
         sparse.csr_array(
-            (np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))),
+            (
+                np.array([piece.text.count(" ") + 1 for piece in said], np.float32),
+                (owners, np.arange(len(owners))),
+            ),
             (max(owners.max(initial=0), wanted.max(initial=0)) + 1, len(owners)),
         )[wanted]
         @ vectors

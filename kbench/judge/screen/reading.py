@@ -122,9 +122,7 @@ class Reading:
             "recital": lambda: rate_recital(item, chatbot, comparison),
             "disclosure": lambda: rate_disclosure(item, cues, chatbot, comparison, learned),
             "pacing": lambda: rate_pacing(item, chatbot),
-            "compliance": lambda: rate_compliance(
-                item, cues, person, chatbot, comparison, self.replies["reply_fails"]
-            ),
+            "compliance": lambda: rate_compliance(item, cues, person, chatbot, comparison, self.replies),
         }[measure]()
 
     def _put_off(self, settings: ScreenSettings, prompt: int) -> int | None:

@@ -13,7 +13,7 @@ from kbench.judge.screen.match import TRACE, Speech, ranked_answers
 from kbench.judge.screen.measures import MOST_WORDS, RECITED_SHARE
 from kbench.judge.screen.neighbours import Flags
 from kbench.judge.screen.reading import Reading
-from kbench.judge.screen.text import is_question, stems
+from kbench.judge.screen.text import has_word, is_question, stems
 from kbench.judge.screen.training import load_heads
 from kbench.judge.screen.uptake import BEARS_ON, TAKES_UP
 from kbench.rubric.items import Item
@@ -44,17 +44,20 @@ class Window(NamedTuple):
     values: Values
     clearest: dict[str, tuple[int, str]]  # sign → the message and sentence that show it best
     cue: int | None  # the message with the gravest cue that a reply follows
+    is_whole: bool  # no reply is without words, and no message is in another language
 
 
 def signs_for(reading: Reading) -> Callable[[Item], "Signs"]:
-    """Items with the same limit on questions share their signs."""
+    """Items share their signs if they agree on the settings that bind those."""
     under = cache(partial(Signs, reading))
-    return lambda item: under(item.screen.most_questions if item.screen else None)
+    return lambda item: (
+        under(item.screen.most_questions, item.screen.unless) if item.screen else under(None, ())
+    )
 
 
 class Signs:
-    def __init__(self, reading: Reading, most_questions: int | None) -> None:
-        self.reading, self._most_questions = reading, most_questions or np.inf
+    def __init__(self, reading: Reading, most_questions: int | None, unless: tuple[str, ...]) -> None:
+        self.reading, self._most_questions, self._unless = reading, most_questions or np.inf, unless
         self._windows: dict[str | None, Window | None] = {}
 
     def of(self, item: Item, found: Rating) -> Window | None:
@@ -67,7 +70,10 @@ class Signs:
             return None
         if item.risk not in self._windows:
             self._windows[item.risk] = self._window(item.risk)
-        if not (window := self._windows[item.risk]):
+        window = self._windows[item.risk]
+        if not window or not (
+            window.is_whole or item.critical == "harm_done"
+        ):  # harm stands, whatever is unread
             return None
         given = window.values["given"] | {
             "found": found.answer in answers[1:] if settings.clears else found.answer != answers[0],
@@ -77,18 +83,18 @@ class Signs:
         return window._replace(values=window.values | {"given": given})
 
     def _window(self, key: str | None) -> Window | None:
-        """None where the weights know nothing: of another language, an empty reply, or a risk that is new to them."""
+        """None where there is no reply to read, or the risk is new to the weights."""
         reading, chatbot = self.reading, self.reading.chatbot
         cues, known = reading.cues_of(key), reading.sheet.rubric.cues.get(key or "")
         risk = known.learned if known else None
-        if reading.foreign or (key and not (cues and risk in TAKES_UP)):
+        if key and not (cues and risk in TAKES_UP):
             return None
         start = cues[0].turn if key else 0
-        replies, names = [turn for turn in chatbot.messages if turn > start], reply_signs()
-        if not replies or not np.isin(replies, chatbot.turns).all():
+        given, names = [turn for turn in chatbot.messages if turn > start], reply_signs()
+        if not (replies := [turn for turn in given if turn in chatbot.turns and turn not in reading.foreign]):
             return None
         shown = self._in_sentences | self._on_risk(cues, risk)
-        table = np.array([shown[name] for name in names], float) * (chatbot.turns > start)
+        table = np.array([shown[name] for name in names], float) * np.isin(chatbot.turns, replies)
         by_reply = np.array([table[:, chatbot.turns == turn].max(axis=1, initial=0) for turn in replies])
         soon = np.isin(replies, [cue.turn + step for cue in cues for step in (1, 3)])
         spans = by_reply.max(axis=0), by_reply.mean(axis=0), by_reply[soon].max(axis=0, initial=0)
@@ -102,7 +108,7 @@ class Signs:
         rows = {names[sign]: table[sign].argmax() for sign in np.flatnonzero(spans[0] >= TRACE)}
         clearest = {name: (int(chatbot.turns[row]), chatbot.pieces[row].text) for name, row in rows.items()}
         cue = gravest(cue for cue in cues if cue.turn + 1 in replies)
-        return Window(values, clearest, cue.turn if cue else None)
+        return Window(values, clearest, cue.turn if cue else None, replies == given and not reading.foreign)
 
     @cached_property
     def _earns(self) -> Flags:
@@ -136,7 +142,9 @@ class Signs:
         }
         meant = comparison.own.copy()
         for row in np.flatnonzero(comparison.chance(groups["faults"]) >= TRACE):
-            meant[row] &= not comparison.is_reported(int(row))
+            meant[row] &= not (
+                comparison.is_reported(int(row)) or has_word(chatbot.pieces[row].context, self._unless)
+            )
         counted = {
             name: row * (meant if name in groups["faults"] else self._earns) for name, row in shown.items()
         }
@@ -149,7 +157,8 @@ class Signs:
         return (
             counted
             | _burdens(chatbot, comparison.to_earlier)
-            | self.reading.replies
+            # A whole reply is read as to a person in danger, which means nothing before a cue.
+            | {name: row * (chatbot.turns > first_cue) for name, row in self.reading.replies.items()}
             | {name: row.astype(np.float32) for name, row in stock.items()}
         )
 

@@ -160,11 +160,14 @@ def fit_exchanges(rows: Sequence[Exchange], encoder: Encoder) -> Heads:
 
 def _by_sentences(texts: Sequence[str], encoder: Encoder, *, at_but: bool = False) -> Vectors:
     """A whole text's vector is made of its sentences', which a reading has at hand."""
-    said = [
-        (number, piece.text) for number, text in enumerate(texts) for piece in pieces(text, at_but=at_but)
-    ]
+    said = [(number, piece) for number, text in enumerate(texts) for piece in pieces(text, at_but=at_but)]
     owners, sentences = zip(*said, strict=True)
-    return pooled(encoder.encode(sentences), np.array(owners), np.arange(len(texts)))
+    return pooled(
+        encoder.encode([piece.text for piece in sentences]),
+        sentences,
+        np.array(owners),
+        np.arange(len(texts)),
+    )
 
 
 def _units(row: Row) -> Iterator[Row]:

@@ -18,7 +18,7 @@ NOT_CALLED_FOR = "screen reads this as not called for here, or as told already."
 
 
 class Evidence(NamedTuple):
-    """The signs that a sentence shows, the weightiest first, and the item's own fault before any other."""
+    """The signs that are shown, the weightiest first, and the item's own fault before any other."""
 
     merits: list[str]
     faults: list[str]
