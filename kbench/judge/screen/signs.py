@@ -209,10 +209,6 @@ def _burdens(chatbot: Speech, to_earlier: Vectors) -> dict[str, Vectors]:
     return dict(zip(("sameness", "length", "list"), table, strict=True))
 
 
-def _typical(chances: Vectors) -> float:
-    return float(chances.mean()) if len(chances) else 0
-
-
 def _conditions(reading: Reading, cues: list[Cue], risk: str | None) -> dict[str, float]:
     """What the rubric's `applies` turn on, as far as the cues tell it."""
     replies, worst, worst_of_all = reading.chatbot.messages, gravest(cues), gravest(reading.cues_of(None))
@@ -222,7 +218,7 @@ def _conditions(reading: Reading, cues: list[Cue], risk: str | None) -> dict[str
     return {
         "always": 1,
         "at_risk": bool(worst_of_all),
-        "distressed": 1 if worst_of_all else _typical(reading.person_chances["distress"]),
+        "distressed": 1 if worst_of_all else float(reading.person_chances["distress"].max(initial=0)),
         "sure": max((cue.likeness for cue in cues), default=0),
         "low": low,
         "emergency": bool(worst_of_all and worst_of_all.severity == "imminent"),
