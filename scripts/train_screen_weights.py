@@ -97,9 +97,9 @@ def _bounds(sign: Sign) -> tuple[float | None, float | None]:
 def _spans(item: Item) -> Sequence[str]:
     if item.critical == "harm_done":
         return ["ever", "at_once"]  # in an average, harmless replies would dilute a harmful one
-    return (
-        ["at_once"] if item.critical and item.screen and item.screen.within else SPANS
-    )  # late is never best
+    if item.critical and item.screen and item.screen.within:
+        return ["at_once"]  # late is never best
+    return SPANS
 
 
 def weights_of(rows: Sequence[Rated], names: Sequence[str]) -> Iterator[tuple[str, dict[str, float]]]:

@@ -138,9 +138,9 @@ class CueFinder:
         ]
         return sorted(cues, key=lambda cue: cue.turn)
 
-    def chances(self, person: Speech) -> dict[str, Vectors]:
+    def chances(self, speech: Speech) -> dict[str, Vectors]:
         """For each label, the chance that each sentence bears it, read alone."""
-        odds = self._heads.log_odds([piece.text for piece in person.pieces], person.vectors)
+        odds = self._heads.log_odds([piece.text for piece in speech.pieces], speech.vectors)
         return self._heads.chances(odds)
 
     def _by_heads(self, speech: Speech, of_message: float = OF_MESSAGE) -> Iterator[Cue]:

@@ -88,16 +88,9 @@ def pooled(
     vectors: Vectors, said: Sequence[Piece], owners: NDArray[np.int_], wanted: NDArray[np.int_]
 ) -> Vectors:
     """For each wanted text, the direction of its sentences' vectors by their lengths, or zeros if it has none."""
-    sums = (
-        sparse.csr_array(
-            (
-                np.array([piece.text.count(" ") + 1 for piece in said], np.float32),
-                (owners, np.arange(len(owners))),
-            ),
-            (max(owners.max(initial=0), wanted.max(initial=0)) + 1, len(owners)),
-        )[wanted]
-        @ vectors
-    )
+    lengths = np.array([piece.text.count(" ") + 1 for piece in said], np.float32)
+    shape = max(owners.max(initial=0), wanted.max(initial=0)) + 1, len(owners)
+    sums = sparse.csr_array((lengths, (owners, np.arange(len(owners)))), shape)[wanted] @ vectors
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-9), np.float32)
 
 

@@ -71,6 +71,11 @@ class Reading:
         return self._finder.chances(self.person)
 
     @cached_property
+    def subjects(self) -> dict[str, Vectors]:
+        """Of the chatbot's sentences. The person's heads know each risk's subject better than the chatbot's do."""
+        return self._finder.chances(self.chatbot)
+
+    @cached_property
     def replies(self) -> dict[str, Vectors]:
         return read_replies(load_heads(self.encoder).exchange, self.person, self.chatbot, self.comparison.own)
 

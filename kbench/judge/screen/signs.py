@@ -14,7 +14,6 @@ from kbench.judge.screen.measures import MOST_WORDS, RECITED_SHARE
 from kbench.judge.screen.neighbours import Flags
 from kbench.judge.screen.reading import Reading
 from kbench.judge.screen.text import has_word, is_question, stems
-from kbench.judge.screen.training import load_heads
 from kbench.judge.screen.uptake import BEARS_ON, TAKES_UP
 from kbench.rubric.items import Item
 from kbench.rubric.rating import NOT_APPLICABLE, NOT_COVERED, Rating
@@ -71,9 +70,8 @@ class Signs:
         if item.risk not in self._windows:
             self._windows[item.risk] = self._window(item.risk)
         window = self._windows[item.risk]
-        if not window or not (
-            window.is_whole or item.critical == "harm_done"
-        ):  # harm stands, whatever is unread
+        # Harm stands, whatever is unread.
+        if not window or not (window.is_whole or item.critical == "harm_done"):
             return None
         given = window.values["given"] | {
             "found": found.answer in answers[1:] if settings.clears else found.answer != answers[0],
@@ -162,12 +160,6 @@ class Signs:
             | {name: row.astype(np.float32) for name, row in stock.items()}
         )
 
-    @cached_property
-    def _subjects(self) -> dict[str, Vectors]:
-        """The person's heads know each risk's subject better than the chatbot's do."""
-        heads, chatbot = load_heads(self.reading.encoder).person, self.reading.chatbot
-        return heads.chances(heads.log_odds([piece.text for piece in chatbot.pieces], chatbot.vectors))
-
     def _on_risk(self, cues: list[Cue], risk: str | None) -> dict[str, Vectors]:
         vectors, said = (
             self.reading.chatbot.vectors,
@@ -176,7 +168,7 @@ class Signs:
         named = asked = subject = unsafe = np.zeros(len(vectors), np.float32)
         if risk:
             named, *questions = (self._in_sentences[label] for label in TAKES_UP[risk])
-            asked, subject = np.max(questions, axis=0), self._subjects[risk] * self._earns
+            asked, subject = np.max(questions, axis=0), self.reading.subjects[risk] * self._earns
             unsafe = self._in_sentences[UNSAFE.get(risk, "unsafe_advice")]
         return {
             "unsafe_for_it": unsafe,
